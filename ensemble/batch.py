@@ -1,0 +1,90 @@
+"""What goes into the engine and what comes out of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ensemble.arrays import Floats, Ints
+from ensemble.rows import Rows
+
+Task = Literal["regression", "classification"]
+Label = bool | int | float | str
+Answer = float | Sequence[tuple[Label, float]]
+"""One served prediction: a number, or each class with its probability."""
+
+
+class Ticket(NamedTuple):
+    """What the model saw and said when it predicted a row. Keep it until the row's label comes.
+
+    Most tickets share their `layout`, so a store need keep each distinct one only once.
+    """
+
+    layout: bytes
+    values: bytes
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Events in order, one a step.
+
+    A step of `r >= 0` names row `r`; rows are first named in order. The first step to name a row
+    predicts it, and if that step has a label the row arrived already labelled. A later step that
+    names it brings its label. A step of `~t` brings the label of `tickets[t]`, an earlier batch's row.
+    """
+
+    rows: Rows
+    steps: Sequence[int] | Ints
+    labels: Sequence[Label | None] | Floats
+    """One for each step; None or NaN where the step has none."""
+    tickets: Sequence[Ticket] = ()
+    served: Mapping[int, Answer] = field(default_factory=dict)
+    """By row, the answer that a snapshot already gave: the one to score."""
+
+    @classmethod
+    def labelled(cls, rows: Rows, labels: Sequence[Label | None] | Floats) -> "Batch":
+        """A batch of one step a row."""
+        return cls(rows, np.arange(len(rows)), labels)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One prediction a row. A row predicted before the first model holds NaN."""
+
+    values: Floats
+    """(rows, 3) of prediction, lower and upper bound; or (rows, classes) of probabilities."""
+    classes: tuple[Label, ...] | None
+    """The columns' classes, in the order first seen; None for regression."""
+
+    def points(self) -> list[Label | None]:
+        """Each row's number or likeliest class; None before the first model."""
+        if self.classes is None:
+            return [None if value != value else value for value in self.values[:, 0].tolist()]
+        if not self.classes:
+            return [None] * len(self.values)
+        best = np.where(np.isnan(self.values[:, 0]), -1, self.values.argmax(axis=1))
+        return [self.classes[index] if index >= 0 else None for index in best.tolist()]
+
+
+NoticeKind = Literal["member_alarm", "global_alarm", "refit", "search", "challenger", "promotion", "dropped"]
+
+
+class Notice(NamedTuple):
+    """Something that the engine did. `refit` is only the refit that follows a member's alarm."""
+
+    kind: NoticeKind
+    events_learned: int
+    member: int | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    predictions: Predictions
+    """One for each of the batch's rows."""
+    tickets: dict[int, Ticket]
+    """By row, for the rows that still wait for a label."""
+    rejected: list[tuple[int, str]]
+    """The steps left out, each with the reason. A rejected label leaves its row waiting, if it was."""
+    notices: list[Notice]
