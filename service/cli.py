@@ -1,0 +1,84 @@
+"""The `surefoot` command. Its flags come from the declarations in `service.settings`."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from service.errors import UserError
+from service.settings import (
+    DemoSettings,
+    ReplaySettings,
+    SendSettings,
+    ServeSettings,
+    Settings,
+    flag_of,
+    load,
+)
+from streams.errors import StreamError
+
+# Commands are named, not imported, so that --help does not wait for numba and scikit-learn.
+COMMANDS: dict[str, tuple[type[Settings], str, str]] = {
+    "demo": (DemoSettings, "service.demo:demo", "Watch the service meet a drift and recover."),
+    "serve": (ServeSettings, "service.serve:serve", "Learn from events and answer predictions."),
+    "replay": (ReplaySettings, "service.replay:replay", "Run a file through the model and report its error."),
+    "send": (SendSettings, "service.send:send", "Send a file's rows to a service or a Kafka topic."),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app = typer.Typer(
+        help="A prediction service that keeps its model accurate while its data drifts.",
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name, (kind, function, summary) in COMMANDS.items():
+        app.command(name, help=summary)(_command(kind, function))
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        sys.exit(app(list(arguments) or ["--help"], prog_name="surefoot", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except (UserError, StreamError) as error:
+        _fail(str(error), 1)
+
+
+def _fail(message: str, code: int) -> None:
+    print("surefoot:", *message.splitlines(), file=sys.stderr)
+    sys.exit(code)
+
+
+def _command(kind: type[Settings], function: str) -> Callable[..., None]:
+    def run(config: Path | None, **flags: Any) -> None:
+        settings = load(kind, {name: value for name, value in flags.items() if value is not None}, config)
+        pkgutil.resolve_name(function)(settings)
+
+    config = typer.Option(None, envvar="SUREFOOT_CONFIG", metavar="FILE", help="A TOML file of settings.")
+    names = sorted(kind.model_fields, key=lambda name: not kind.model_fields[name].is_required())
+    parameters = [_parameter(kind, name) for name in names]
+    parameters.append(_keyword("config", Path | None, config))
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
+def _parameter(kind: type[Settings], name: str) -> inspect.Parameter:
+    """A flag that defaults to None and takes any text: the settings hold the defaults and the checks."""
+    field, flag = kind.model_fields[name], flag_of(kind, name)
+    text = str(field.description)
+    if field.is_required():
+        text += "  [required]"
+    elif field.default is not None and field.annotation is not bool:
+        text += f"  [default: {field.default}]"
+    if flag.positional:
+        return _keyword(name, str | None, typer.Argument(None, metavar=flag.value, help=text))
+    option = typer.Option(None, str(flag.name), metavar=flag.value, help=text, show_default=False)
+    return _keyword(name, bool | None if field.annotation is bool else str | None, option)
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
