@@ -1,0 +1,176 @@
+"""The embedded log: one SQLite file that several processes append to and one learner reads."""
+
+import logging
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from streams.errors import Unavailable
+from streams.log import Positions, Record, encode_dead_letter
+
+logger = logging.getLogger(__name__)
+
+KEPT_OUTPUTS = 100_000
+_BUSY_SECONDS = 30
+_POLL_SECONDS = 0.005
+
+# AUTOINCREMENT keeps an offset from being used again once the log has been trimmed to nothing.
+_SCHEMA = """
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS identity (id TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS events (offset INTEGER PRIMARY KEY AUTOINCREMENT, timestamp REAL, value BLOB);
+CREATE TABLE IF NOT EXISTS predictions (number INTEGER PRIMARY KEY, id TEXT, value TEXT);
+CREATE TABLE IF NOT EXISTS dead_letters (number INTEGER PRIMARY KEY, value TEXT);
+INSERT INTO identity SELECT '{id}' WHERE NOT EXISTS (SELECT * FROM identity);
+COMMIT;
+"""
+
+
+class _Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+            self._use_wal()
+            self._connection.execute("PRAGMA synchronous = FULL")
+            self._connection.executescript(_SCHEMA.format(id=uuid.uuid4()))
+        except (OSError, sqlite3.Error) as error:
+            raise Unavailable(f"cannot open the event log {path}: {error}") from error
+
+    def _use_wal(self) -> None:
+        # SQLite's own busy timeout does not cover two processes that both find a new file.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(_POLL_SECONDS)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._connection:
+                yield self._connection
+        except sqlite3.Error as error:
+            raise Unavailable(f"cannot use the event log {self._path}: {error}") from error
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+
+class EmbeddedWriter:
+    """A `Writer`. An append is all or nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self._database = _Database(path)
+
+    def append(self, events: Sequence[bytes], ids: Sequence[str | None] | None = None) -> None:
+        now = time.time()
+        with self._database.transaction() as sql:
+            sql.executemany("INSERT INTO events VALUES (NULL, ?, ?)", [(now, event) for event in events])
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class EmbeddedSource:
+    """A `Source` with one partition, whose offsets count from 1."""
+
+    def __init__(self, path: Path) -> None:
+        self.gaps = 0
+        self._database = _Database(path)
+        with self._database.transaction() as sql:
+            (self._id,) = sql.execute("SELECT id FROM identity").fetchone()
+        self._next, _ = self._bounds()
+
+    def poll(self, max_records: int, timeout: float) -> list[Record]:
+        deadline = time.monotonic() + timeout
+        while not (records := self._read(max_records)) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        if records:
+            self._next = records[-1].offset + 1
+        return records
+
+    def seek(self, positions: Positions) -> None:
+        first, end = self._bounds()
+        if positions.get("log") != self._id:
+            problem = "is not the one that the checkpoint read"
+        elif not first <= positions["offset"] <= end:
+            problem = f"no longer holds offset {positions['offset']:,}"
+        else:
+            self._next = positions["offset"]
+            return
+        logger.warning("The event log %s; going on from its earliest record.", problem)
+        self.gaps += 1
+        self._next = first
+
+    def positions(self) -> Positions:
+        return {"log": self._id, "offset": self._next}
+
+    def commit(self, positions: Positions) -> None:
+        """No lag tool reads this log."""
+
+    def trim(self, positions: Positions) -> None:
+        if positions.get("log") == self._id:
+            with self._database.transaction() as sql:
+                sql.execute("DELETE FROM events WHERE offset < ?", [min(positions["offset"], self._next)])
+
+    def lag(self) -> dict[int, int]:
+        return {0: self._bounds()[1] - self._next}
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _read(self, limit: int) -> list[Record]:
+        query = "SELECT value, 0, offset, timestamp FROM events WHERE offset >= ? ORDER BY offset LIMIT ?"
+        with self._database.transaction() as sql:
+            return [Record(*row) for row in sql.execute(query, [self._next, limit])]
+
+    def _bounds(self) -> tuple[int, int]:
+        """The earliest offset held, and the next to be written."""
+        query = "SELECT (SELECT min(offset) FROM events), (SELECT seq FROM sqlite_sequence)"
+        with self._database.transaction() as sql:
+            first, last = sql.execute(query).fetchone()
+        end = (last or 0) + 1
+        return first or end, end
+
+
+class EmbeddedOutputs:
+    """`Outputs` in the tables `predictions` and `dead_letters`, each holding its newest `keep` rows."""
+
+    def __init__(self, path: Path, keep: int = KEPT_OUTPUTS) -> None:
+        self._database = _Database(path)
+        self._keep = keep
+        self._predictions: list[tuple[str, str]] = []
+        self._dead_letters: list[tuple[str]] = []
+
+    def prediction(self, id: str, value: bytes) -> None:
+        self._predictions.append((id, value.decode()))
+
+    def dead_letter(self, record: Record, reason: str) -> None:
+        self._dead_letters.append((encode_dead_letter(record, reason).decode(),))
+
+    def flush(self) -> None:
+        if not (self._predictions or self._dead_letters):
+            return
+        with self._database.transaction() as sql:
+            sql.executemany("INSERT INTO predictions VALUES (NULL, ?, ?)", self._predictions)
+            sql.executemany("INSERT INTO dead_letters VALUES (NULL, ?)", self._dead_letters)
+            for table in ("predictions", "dead_letters"):
+                newest = f"(SELECT max(number) FROM {table})"
+                sql.execute(f"DELETE FROM {table} WHERE number <= {newest} - ?", [self._keep])
+        self._predictions.clear()
+        self._dead_letters.clear()
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,21 @@
+"""What can go wrong with events and their sources. Each message is one line, fit to show a user."""
+
+
+class StreamError(Exception):
+    """The base of every error in this package."""
+
+
+class BadEvent(StreamError):
+    """One event cannot be used. The events around it can."""
+
+    @property
+    def reason(self) -> str:
+        return str(self)
+
+
+class BadFile(StreamError):
+    """A file cannot be read at all."""
+
+
+class Unavailable(StreamError):
+    """A log or topic cannot be used now. The same call may work later."""

@@ -1,0 +1,83 @@
+"""What the service needs from a log of events.
+
+`streams.embedded` has `EmbeddedSource`, `EmbeddedWriter` and `EmbeddedOutputs`, each opened on one
+file's path. `streams.kafka` has `KafkaSource`, `KafkaWriter` and `KafkaOutputs`, each opened on an
+address and the input topic; they connect on first use. Any call may raise `Unavailable`, and may
+then be repeated on the same object.
+"""
+
+import base64
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+Positions = dict[str, Any]
+"""The log's identity and the next offset of each partition. Opaque; it survives a trip through JSON."""
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    value: bytes
+    partition: int
+    offset: int
+    timestamp: float
+    """When it was written, in epoch seconds."""
+
+
+class Source(Protocol):
+    """Records in order, for one reader on one thread. A new source starts at the earliest record."""
+
+    gaps: int
+    """How often, since it was opened, records were gone or the log had been replaced."""
+
+    def poll(self, max_records: int, timeout: float) -> list[Record]:
+        """The next records, waiting up to `timeout` seconds for the first."""
+
+    def seek(self, positions: Positions) -> None:
+        """Go on from earlier `positions()`. If those are gone, count a gap and go on from the earliest."""
+
+    def positions(self) -> Positions:
+        """The place just after the records that `poll` has returned."""
+
+    def commit(self, positions: Positions) -> None:
+        """Show a checkpoint's place to lag tools. Nothing reads it back, so a failure is only logged."""
+
+    def trim(self, positions: Positions) -> None:
+        """Let go of the records before the oldest kept checkpoint's place."""
+
+    def lag(self) -> dict[int, int]:
+        """By partition, how many offsets `poll` has yet to pass."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """The way into a log. Threads may share one, and each process opens its own."""
+
+    def append(self, events: Sequence[bytes], ids: Sequence[str | None] | None = None) -> None:
+        """Add raw events, returning once they are durable. Events with one id stay in order."""
+
+    def close(self) -> None: ...
+
+
+class Outputs(Protocol):
+    """Where the learner's predictions and dead letters go. They are durable after `flush`."""
+
+    def prediction(self, id: str, value: bytes) -> None:
+        """Emit the JSON answer to the event with this id."""
+
+    def dead_letter(self, record: Record, reason: str) -> None: ...
+
+    def flush(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def encode_dead_letter(record: Record, reason: str) -> bytes:
+    """A dead letter as JSON. The original is in `value`, or in `value_base64` if it is not UTF-8."""
+    letter = {"reason": reason, "partition": record.partition, "offset": record.offset}
+    try:
+        letter["value"] = record.value.decode()
+    except UnicodeDecodeError:
+        letter["value_base64"] = base64.b64encode(record.value).decode()
+    return msgspec.json.encode(letter)
