@@ -12,6 +12,10 @@ from typing import Any, Protocol
 
 import msgspec
 
+MAX_EVENT_BYTES = 1_000_000
+"""Just under Kafka's default limit on a message."""
+_REASON_LENGTH = 1_000
+
 Positions = dict[str, Any]
 """The log's identity and the next offset of each partition. Opaque; it survives a trip through JSON."""
 
@@ -75,9 +79,18 @@ class Outputs(Protocol):
 
 def encode_dead_letter(record: Record, reason: str) -> bytes:
     """A dead letter as JSON. The original is in `value`, or in `value_base64` if it is not UTF-8."""
-    letter = {"reason": reason, "partition": record.partition, "offset": record.offset}
+    letter = {"reason": reason[:_REASON_LENGTH], "partition": record.partition, "offset": record.offset}
+    encoded = msgspec.json.encode(letter | _original(record.value))
+    if len(encoded) <= MAX_EVENT_BYTES:
+        return encoded
+    # A letter too large for its topic would fail every flush, and so stop the learner for good.
+    return msgspec.json.encode(
+        letter | _original(record.value[: MAX_EVENT_BYTES // 10]) | {"truncated": True}
+    )
+
+
+def _original(value: bytes) -> dict[str, str]:
     try:
-        letter["value"] = record.value.decode()
+        return {"value": value.decode()}
     except UnicodeDecodeError:
-        letter["value_base64"] = base64.b64encode(record.value).decode()
-    return msgspec.json.encode(letter)
+        return {"value_base64": base64.b64encode(value).decode()}

@@ -1,0 +1,35 @@
+from collections import deque
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streams.kafka.merge import IDLE_SECONDS, Partition, merge
+from streams.log import Record
+
+
+@given(st.lists(st.lists(st.integers(0, 50), max_size=15), min_size=1, max_size=4), st.randoms())
+def test_the_order_does_not_depend_on_how_records_are_fetched(timestamps, rng):
+    logs = [
+        [Record(b"", number, offset, time) for offset, time in enumerate(sorted(times))]
+        for number, times in enumerate(timestamps)
+    ]
+    partitions = {number: Partition(0, end=len(log)) for number, log in enumerate(logs)}
+    merged = []
+    while behind := [number for number, part in partitions.items() if part.fetched < part.end]:
+        number = rng.choice(behind)
+        partition = partitions[number]
+        fetched = logs[number][partition.fetched :][: rng.randint(1, 5)]
+        partition.queue += fetched
+        partition.fetched += len(fetched)
+        merged += merge(partitions, rng.randint(1, 9))
+    merged += merge(partitions, 100)
+    everything = [record for log in logs for record in log]
+    assert merged == sorted(everything, key=lambda record: (record.timestamp, record.partition))
+
+
+def test_a_silent_partition_holds_the_rest_only_until_the_idle_timeout():
+    record = Record(b"", 0, 0, 1.0)
+    partitions = {0: Partition(1, end=1, queue=deque([record])), 1: Partition(0, end=9)}
+    assert merge(partitions, 10) == []
+    partitions[1].waited = IDLE_SECONDS
+    assert merge(partitions, 10) == [record]
