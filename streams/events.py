@@ -11,12 +11,14 @@ import msgspec
 from pydantic_core import from_json, to_json
 
 from streams.errors import BadEvent
+from streams.log import check_size
 from streams.values import (
     LARGEST,
     Label,
     Task,
     Value,
     check_features,
+    parse_id,
     parse_label,
     parse_name,
     parse_time,
@@ -28,7 +30,7 @@ Served = float | Sequence[tuple[Label, float]]
 
 
 class Event(msgspec.Struct, frozen=True, gc=False):
-    """A row, a label, or both. A decoded event that lacks either one has an id.
+    """A row, a label, or both. One from `decode` that lacks either has an id.
 
     One with an id, a row and a label is that id's label if the id is waiting, else a labelled row.
     """
@@ -57,8 +59,11 @@ class Decoder:
 
     def decode(self, raw: bytes) -> Event:
         """The event in one message. Raises BadEvent."""
-        fields = parse_object(raw)
-        id_ = parse_name(fields.pop("id", None), "id")
+        return self.usable(self.read(parse_object(raw)))
+
+    def read(self, fields: dict[str, Any]) -> Event:
+        """Whatever a parsed object holds of an event. It uses up `fields`. Raises BadEvent."""
+        id_ = parse_id(fields.pop("id", None))
         label: object
         if "features" in fields:
             label, served = fields.get("label"), fields.get("served")
@@ -70,26 +75,31 @@ class Decoder:
         elif self.target in fields:
             label, served = fields.pop(self.target), None
             features = fields or None
-        else:
-            label, served = fields.pop("label", None), None
+        elif id_ is not None and "label" in fields:
             # Whatever else a label event carries was not known when its row was predicted.
-            features = None if id_ is not None and label is not None else fields or None
+            label, served, features = fields["label"], None, None
+        else:
+            label, served = None if self.target else fields.pop("label", None), None
+            features = fields or None
 
         label = parse_label(label, self.task)
-        if label is None and id_ is None:
-            raise BadEvent(
-                f"the event has no {quoted(self.target or 'label')} to learn and no id to wait under"
-            )
-        if features is not None:
-            return self._event(features, label, id_, None if served is None else self._served(served))
-        if label is None or id_ is None:
-            raise BadEvent("the event has no features" + (" and no label" if label is None else " and no id"))
-        return Event(None, label, id_)
+        if features is None:
+            return Event(None, label, id_)
+        return self._event(features, label, id_, None if served is None else self._served(served))
+
+    def usable(self, event: Event) -> Event:
+        """The event, if it can be learned or joined. Raises BadEvent."""
+        if event.label is None and event.id is None:
+            name = quoted(self.target or "label")
+            raise BadEvent(f"the event has no {name} to learn and no id to wait under")
+        if event.features is None and (event.label is None or event.id is None):
+            raise BadEvent(f"the event has no features and no {'label' if event.label is None else 'id'}")
+        return event
 
     def row(self, fields: Mapping[str, Any]) -> Event:
         """A row to predict: bare features or `{"features": ...}`, with an optional `id`. Raises BadEvent."""
         features = dict(fields)
-        id_ = parse_name(features.pop("id", None), "id")
+        id_ = parse_id(features.pop("id", None))
         if "features" in features:
             features = dict(self._unwrap(features) or {})
         if self.target is not None:
@@ -151,6 +161,7 @@ class Decoder:
 
 def parse_object(raw: bytes) -> dict[str, Any]:
     """The JSON object in a message or a line. Raises BadEvent."""
+    check_size(raw)
     try:
         fields = from_json(raw, cache_strings="keys")
     except ValueError as error:

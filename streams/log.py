@@ -12,6 +12,8 @@ from typing import Any, Protocol
 
 import msgspec
 
+from streams.errors import BadEvent
+
 MAX_EVENT_BYTES = 1_000_000
 """Just under Kafka's default limit on a message."""
 _REASON_LENGTH = 1_000
@@ -75,6 +77,11 @@ class Outputs(Protocol):
     def flush(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+def check_size(raw: bytes) -> None:
+    if len(raw) > MAX_EVENT_BYTES:
+        raise BadEvent(f"the event has {len(raw):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
 
 
 def encode_dead_letter(record: Record, reason: str) -> bytes:

@@ -13,6 +13,7 @@ Label = bool | int | float | str
 Value = Label | None
 
 LARGEST = sys.float_info.max
+MAX_ID_LENGTH = 1_000
 _EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
 _LAST_SECOND = 1e11  # The year 5138. A larger count is in a finer unit.
 _FIRST_SECOND = datetime.min.replace(tzinfo=UTC).timestamp()
@@ -73,6 +74,13 @@ def parse_name(value: object, what: str) -> str | None:
     if isinstance(value, int | float):
         return json.dumps(value)
     raise BadEvent(f"{what} {quoted(value)} is neither text nor a number")
+
+
+def parse_id(value: object) -> str | None:
+    name = parse_name(value, "id")
+    if name is not None and len(name) > MAX_ID_LENGTH:
+        raise BadEvent(f"id {quoted(name)} is longer than {MAX_ID_LENGTH:,} characters")
+    return name
 
 
 def parse_time(value: object) -> float | None:

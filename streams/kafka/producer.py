@@ -9,9 +9,9 @@ from typing import NamedTuple
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError
 
-from streams.errors import BadEvent, Unavailable
+from streams.errors import Unavailable
 from streams.kafka.cluster import REQUEST_MS, connect, create_if_absent, describe
-from streams.log import MAX_EVENT_BYTES, Record, encode_dead_letter
+from streams.log import Record, check_size, encode_dead_letter
 
 _DELIVERY_MS = 30_000
 
@@ -89,8 +89,8 @@ class KafkaWriter:
         self._producer = _Producer(address, [topic], create=False)
 
     def append(self, events: Sequence[bytes], ids: Sequence[str | None] | None = None) -> None:
-        if any(len(event) > MAX_EVENT_BYTES for event in events):
-            raise BadEvent(f"an event is larger than {MAX_EVENT_BYTES:,} bytes")
+        for event in events:
+            check_size(event)
         keys = ids or [None] * len(events)
         self._producer.deliver([_Message(self._topic, *pair) for pair in zip(events, keys, strict=True)])
 

@@ -148,7 +148,7 @@ def test_a_missing_topic_is_named_not_created_and_used_once_it_exists(kafka, ope
 def test_an_oversized_event_is_refused_and_the_largest_is_written(kafka, opened):
     topic = kafka.create_topic()
     writer = opened(KafkaWriter, topic)
-    with pytest.raises(BadEvent, match="larger than"):
+    with pytest.raises(BadEvent, match="the limit is 1,000,000"):
         writer.append([b"1", b"x" * (MAX_EVENT_BYTES + 1)])
     writer.append([b"x" * MAX_EVENT_BYTES])
     assert values(read(opened(KafkaSource, topic), 1)) == [b"x" * MAX_EVENT_BYTES]
