@@ -71,7 +71,8 @@ def send(settings: SendSettings) -> None:
             advance(accepted)
     if not accepted:
         raise UserError(f"{file.path} has no row that could be sent")
-    print(f"Sent {accepted:,} events to {name}; {rejected.count:,} rejected.")
+    events = "event" if accepted == 1 else "events"
+    print(f"Sent {accepted:,} {events} to {name}; {rejected.count:,} rejected.")
 
 
 def _batches(file: EventFile, size: int, rejected: RejectedRows) -> Iterator[list[Message]]:
