@@ -31,6 +31,7 @@ class _Producer:
         self._create = create
         self._lock = threading.Lock()
         self._producer: KafkaProducer = None
+        self._failure: Exception | None = None
 
     def deliver(self, messages: Sequence[_Message]) -> None:
         """Return once every in-sync replica has the messages."""
@@ -60,25 +61,36 @@ class _Producer:
                 producer.close(timeout=_DELIVERY_MS / 1000)
 
     def _connect(self) -> KafkaProducer:
+        earlier = self._failure
         with self._lock:
             if self._producer is None:
-                # A producer only times out on a missing topic; the admin client can name the cause.
-                with connect(KafkaAdminClient, self._address) as admin:
-                    for topic in self._topics:
-                        if self._create:
-                            create_if_absent(admin, topic)
-                        describe(admin, topic)
-                self._producer = connect(
-                    KafkaProducer,
-                    self._address,
-                    enable_idempotence=True,
-                    allow_auto_create_topics=False,
-                    delivery_timeout_ms=_DELIVERY_MS,
-                    max_block_ms=REQUEST_MS,
-                    batch_size=256 * 1024,
-                    metrics_enabled=False,
-                )
+                # Threads that queued behind a failed attempt share it, or each would wait out its own.
+                if self._failure is not earlier:
+                    raise Unavailable(str(self._failure))
+                try:
+                    self._producer = self._open()
+                except (Unavailable, KafkaError) as error:
+                    self._failure = error
+                    raise
             return self._producer
+
+    def _open(self) -> KafkaProducer:
+        # A producer only times out on a missing topic; the admin client can name the cause.
+        with connect(KafkaAdminClient, self._address) as admin:
+            for topic in self._topics:
+                if self._create:
+                    create_if_absent(admin, topic)
+                describe(admin, topic)
+        return connect(
+            KafkaProducer,
+            self._address,
+            enable_idempotence=True,
+            allow_auto_create_topics=False,
+            delivery_timeout_ms=_DELIVERY_MS,
+            max_block_ms=REQUEST_MS,
+            batch_size=256 * 1024,
+            metrics_enabled=False,
+        )
 
 
 class KafkaWriter:

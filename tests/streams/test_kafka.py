@@ -1,6 +1,7 @@
 import json
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
@@ -186,3 +187,12 @@ def test_an_unreachable_broker_is_named_and_leaves_no_thread(monkeypatch):
     with pytest.raises(Unavailable, match=f"cannot reach Kafka at {address}"):
         KafkaSource(address, "events").poll(1, 0)
     assert set(threading.enumerate()) <= threads
+
+
+def test_threads_share_one_failed_attempt_to_connect(monkeypatch):
+    monkeypatch.setattr("streams.kafka.cluster._BOOTSTRAP_MS", 500)
+    writer = KafkaWriter(f"127.0.0.1:{free_ports(1)[0]}", "events")
+    with ThreadPoolExecutor(8) as pool:
+        errors = [done.exception() for done in [pool.submit(writer.append, [b"1"]) for _ in range(8)]]
+    assert all("cannot reach Kafka" in str(error) for error in errors)
+    assert sum(error.__cause__ is not None for error in errors) < 8
