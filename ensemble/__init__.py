@@ -1,0 +1,38 @@
+"""The model: a two-level ensemble that learns from a stream and follows its drift. No I/O, clock or thread."""
+
+from ensemble.batch import Answer, Batch, Label, Notice, Outcome, Predictions, Task, Ticket
+from ensemble.engine import Engine
+from ensemble.genome import Gene, Genome, Step
+from ensemble.rows import Rows, Value
+from ensemble.searching import Searcher, SearchRequest
+from ensemble.snapshot import Review, Snapshot
+from ensemble.state import Frozen, freeze, thaw
+from ensemble.status import MemberStatus, Status
+from ensemble.warming import warm_up
+
+__all__ = [
+    "Answer",
+    "Batch",
+    "Engine",
+    "Frozen",
+    "Gene",
+    "Genome",
+    "Label",
+    "MemberStatus",
+    "Notice",
+    "Outcome",
+    "Predictions",
+    "Review",
+    "Rows",
+    "SearchRequest",
+    "Searcher",
+    "Snapshot",
+    "Status",
+    "Step",
+    "Task",
+    "Ticket",
+    "Value",
+    "freeze",
+    "thaw",
+    "warm_up",
+]

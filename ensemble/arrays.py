@@ -11,5 +11,7 @@ Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Array = NDArray[Any]
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+kernel = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
+)
 """Sums may be reordered, so they vectorise; NaN still means missing."""

@@ -1,0 +1,182 @@
+"""How the model keeps up with its data: at each review, the alarms, refits, searches and promotions."""
+
+import math
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from ensemble.arrays import Floats, Ints
+from ensemble.batch import Notice, NoticeKind
+from ensemble.features import choice
+from ensemble.features.columns import Column
+from ensemble.features.table import Features
+from ensemble.features.timeline import Timeline
+from ensemble.genome import Genome
+from ensemble.history import History
+from ensemble.losses import negligible
+from ensemble.member import LEAST_ROWS
+from ensemble.model import Model
+from ensemble.scores import Scores
+from ensemble.searching import LANDING, Searcher, SearchPlan, SearchRequest
+from ensemble.sheet import Sheet
+from ensemble.state import clone
+from ensemble.status import MemberStatus, Totals
+from ensemble.trial import Trial
+
+KEPT_WINNERS = 4
+
+
+class Adaptation(Struct):
+    model: Model
+    history: History
+    seed: int
+    scores: Scores = field(default_factory=Scores)
+    plan: SearchPlan = field(default_factory=SearchPlan)
+    trial: Trial | None = None
+    winners: list[Genome] = []
+    totals: Totals = field(default_factory=Totals)
+    notices: list[Notice] = []
+
+    @classmethod
+    def new(cls, classify: bool, genome: Genome, seed: int) -> "Adaptation":
+        model = Model(classify, Features((), Timeline.empty()), [], [])
+        model.add("0", genome, seed)
+        return cls(model, History.empty(), seed)
+
+    def remember(self, sheet: Sheet, rows: Ints, labels: Floats) -> None:
+        self.history.append(sheet.x, rows, labels, sheet.known, sheet.numbers)
+        self.scores.record(sheet.outputs, rows, labels, self.model.watched, self.model.classify)
+
+    def widen(self, width: int) -> None:
+        self.model.width = width
+        self.model.bind()
+
+    def set_columns(self, columns: Iterable[Column]) -> None:
+        features, had = self.model.features, self.model.features.columns
+        features.set_columns(columns)
+        if features.columns != had:
+            self.history = self.history.with_columns(features.columns)
+            features.backfill(self.history.x, self.history.numbers, had)
+            self.model.bind()
+
+    def review(self, searcher: Searcher | None) -> list[Notice]:
+        model, losses = self.model, self.scores.take()
+        if choice.is_due(self.history.count):
+            self._revise_columns()
+        members = len(model.members)
+        self._review_parts(losses[:members], losses[members:])
+        if self.trial and (won := self.trial.verdict(losses[-2], losses[-1])) is not None:
+            self._end_trial(self.trial, won)
+        if searcher:
+            self._search(searcher)
+        notices, self.notices = self.notices, []
+        return notices
+
+    def _notice(self, kind: NoticeKind, member: int | None = None, detail: str = "") -> None:
+        self.notices.append(Notice(kind, self.history.count, member, detail))
+
+    def _revise_columns(self) -> None:
+        had = set(self.model.features.columns)
+        columns = set(choice.revise(self.model.features, self.history, self.model.classes))
+        self.set_columns(columns)
+        for member in self.model.members:
+            member.columns_changed(added=columns - had, removed=had - columns)
+
+    def _review_parts(self, members: Floats, answers: Floats) -> None:
+        model, history, totals = self.model, self.history, self.totals
+        floor, running = negligible(history, model.classify), model.aggregators[0].genome.members
+        alarmed = []
+        for member, losses in zip(model.members, members, strict=True):
+            refits = member.refits
+            if member.review(losses, floor, history, model.classes):
+                alarmed.append(member.gene)
+            totals.refits += (member.refits - refits) * (member.gene in running)
+        for place, gene in enumerate(running if alarmed else ()):
+            if gene in alarmed:
+                totals.member_alarms += 1
+                self._notice("member_alarm", place, gene.name)
+                self._notice("refit", place, gene.name)
+        ages = [
+            a.review(own, floor, alarmed, model.classes)
+            for a, own in zip(model.aggregators, answers, strict=True)
+        ]
+        if ages[0]:
+            totals.global_alarms += 1
+            self.plan.alarm(history.count - ages[0])
+            self._notice("global_alarm", detail=f"the loss rose {ages[0]} labels ago")
+
+    def _search(self, searcher: Searcher) -> None:
+        plan, learned = self.plan, self.history.count
+        if self.history.full and not plan.history_was_full:
+            plan.history_was_full = True
+            plan.want(learned)
+        if plan.started_at is not None and not searcher.busy:
+            # It was under way when the checkpoint was written, and has been lost since.
+            plan.started_at = None
+            plan.want(learned)
+        if plan.started_at is not None:
+            winner = searcher.collect(due=learned >= plan.started_at + LANDING)
+            if not searcher.busy:
+                plan.started_at = None
+            if winner:
+                self.challenge(winner)
+        if (
+            plan.started_at is None
+            and not self.trial
+            and plan.wanted_at is not None
+            and plan.wanted_at <= learned
+        ):
+            plan.wanted_at, plan.started_at = None, learned
+            running = self.model.aggregators[0].genome
+            searcher.start(
+                SearchRequest(
+                    self.model.classes,
+                    clone(self.history),
+                    plan.change,
+                    running,
+                    tuple(self.winners),
+                    self.seed,
+                )
+            )
+            self.totals.searches += 1
+            self._notice("search")
+
+    def challenge(self, genome: Genome) -> None:
+        """Start a genome in shadow. Members that it shares with the running ensemble run only once."""
+        if genome == self.model.aggregators[0].genome:
+            self._notice("dropped", detail="the search found nothing better than the running ensemble")
+            return
+        for member in self.model.add(str(self.history.count), genome, self.seed):
+            member.join(self.history, self.plan.change, self.model.classes)
+        self.trial = Trial()
+        self._notice("challenger", detail=", ".join(gene.learner for gene in genome.members))
+
+    def _end_trial(self, trial: Trial, won: bool) -> None:
+        running, challenger = self.model.aggregators
+        self.model, self.trial = self.model.only(challenger if won else running), None
+        self.model.bind()
+        if won:
+            self.winners = list(dict.fromkeys([running.genome, *self.winners]))[:KEPT_WINNERS]
+            self.totals.promotions += 1
+        else:
+            self.totals.challengers_dropped += 1
+        detail = f"its loss was {trial.ratio:.3f} of the running ensemble's over {len(trial.running)} labels"
+        self._notice("promotion" if won else "dropped", detail=detail)
+
+    def not_ready(self) -> str | None:
+        running = self.model.aggregators[0]
+        if not any(member.pipeline for member in self.model.members) or not running.ready:
+            return f"no model yet: it needs {LEAST_ROWS} labelled events and has learned {self.history.count}"
+        return None
+
+    def member_statuses(self) -> list[MemberStatus]:
+        running, statuses = self.model.aggregators[0], []
+        by_gene = {member.gene: member for member in self.model.members}
+        for gene, weight in zip(running.genome.members, running.weights(), strict=True):
+            member = by_gene[gene]
+            loss = member.watch.loss
+            error = loss if loss is None or self.model.classify else math.sqrt(loss)
+            parts = gene.name, gene.learner, gene.step.name, gene.tuner, gene.window, gene.detector
+            counts = member.watch.alarms, member.alarm_refits, member.refits
+            statuses.append(MemberStatus(*parts, weight, error, *counts, member.watch.drifting))
+        return statuses

@@ -1,0 +1,137 @@
+"""The second level: it reads the members' outputs and detector states, and has the global detector."""
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from ensemble import blend
+from ensemble.arrays import Floats, Ints
+from ensemble.blend import Blend
+from ensemble.catalogue import BLEND, LEARNERS
+from ensemble.features.columns import Column, Kind
+from ensemble.genome import Gene, Genome
+from ensemble.history import History
+from ensemble.intervals import Intervals
+from ensemble.member import Member
+from ensemble.sheet import Layout, Sheet
+from ensemble.tape import Tape
+from ensemble.watch import Watch
+
+STACKER_ROWS = 4000
+
+
+def heads_of(gene: Gene) -> list[str]:
+    return [f"{gene.name}/{head}" for head in range(LEARNERS[gene.learner].heads)]
+
+
+def _none() -> Ints:
+    return np.empty(0, np.int64)
+
+
+class Stacker(Struct):
+    """A catalogue learner in the aggregator's place. Its features are the members' outputs and states."""
+
+    member: Member
+    history: History
+    outputs: Ints = field(default_factory=_none)
+    states: Ints = field(default_factory=_none)
+
+    def bind(self, genome: Genome, layout: Layout) -> None:
+        self.outputs = np.array([layout.heads.index(heads_of(gene)[0]) for gene in genome.members])
+        self.states = np.array([layout.notes.index(gene.name) for gene in genome.members])
+        names = [(gene.name, k) for gene in genome.members for k in range(layout.width)]
+        names += [(gene.name, -1) for gene in genome.members]
+        columns = tuple(Column(Kind.NUMBER, *name) for name in names)
+        if columns != self.history.columns:
+            self.history = self.history.with_columns(columns, STACKER_ROWS)
+        self.member.bind(columns, layout.width)
+
+    def run(self, sheet: Sheet, tape: Tape, head: int) -> None:
+        said = sheet.outputs.take(self.outputs, 1).reshape(-1, len(self.outputs) * sheet.layout.width)
+        x = np.concatenate((said, sheet.notes.take(self.states, 1)), axis=1)
+        self.member.run(x, tape, sheet.outputs, head)
+        self.history.append(x, *tape.learned(), sheet.known, sheet.numbers)
+
+
+class Aggregator(Struct):
+    name: str
+    genome: Genome
+    blend: Blend
+    watch: Watch
+    intervals: Intervals | None
+    stacker: Stacker | None
+    inputs: Ints = field(default_factory=_none)
+    """The heads that the blend reads: the members' or, if there is a stacker, its own."""
+    members: Ints = field(default_factory=_none)
+    """The members' heads."""
+    head: int = 0
+    note: int = 0
+    width: int = 1
+
+    @classmethod
+    def of(cls, name: str, genome: Genome, classify: bool, seed: int) -> "Aggregator":
+        gene, stacker = genome.aggregator, None
+        inputs = sum(len(heads_of(member)) for member in genome.members)
+        if gene.learner != BLEND:
+            stacker = Stacker(Member.of(gene, seed), History.empty((), STACKER_ROWS))
+            inputs = stacker.member.heads
+        blended = Blend.new(classify, inputs, max(20, gene.span))
+        return cls(name, genome, blended, Watch(gene.detector), None if classify else Intervals(), stacker)
+
+    @property
+    def heads(self) -> list[str]:
+        stacked = heads_of(self.genome.aggregator) if self.stacker else []
+        return [f"{self.name}/{head}" for head in (*blend.HEADS, *stacked)]
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{self.name}/reach", f"{self.name}/disagreement"]
+
+    @property
+    def cost(self) -> float:
+        """The work for each event."""
+        return self.blend.cost * (1 + self.width / 12) + (
+            self.stacker.member.steady_cost if self.stacker else 0
+        )
+
+    @property
+    def ready(self) -> bool:
+        return not self.stacker or self.stacker.member.pipeline is not None
+
+    def bind(self, layout: Layout) -> None:
+        self.head, self.note = layout.heads.index(self.heads[0]), layout.notes.index(self.notes[0])
+        self.members = np.array(
+            [layout.heads.index(h) for gene in self.genome.members for h in heads_of(gene)]
+        )
+        self.inputs, self.width = self.members, layout.width
+        if self.stacker:
+            self.stacker.bind(self.genome, layout)
+            self.inputs = self.head + np.arange(len(blend.HEADS), len(self.heads))
+
+    def run(self, sheet: Sheet, tape: Tape) -> None:
+        if self.stacker:
+            self.stacker.run(sheet, tape, int(self.inputs[0]))
+        self.blend.run(sheet.outputs, tape, self.inputs, self.head)
+        if self.intervals:
+            self.intervals.run(sheet.outputs, sheet.notes, tape, self.members, self.head, self.note)
+
+    def review(self, answered: Floats, floor: float, alarmed: list[Gene], classes: int) -> int:
+        """Take the answer's losses and the members that have just alarmed. Gives the age of a global change, or 0."""
+        age = self.watch.observe(answered, floor)
+        if self.stacker:
+            self.stacker.member.maintain(age, self.stacker.history, classes)
+        elif alarmed:
+            owners = [gene in alarmed for gene in self.genome.members for _ in heads_of(gene)]
+            self.blend.doubt(np.flatnonzero(owners))
+        return age
+
+    def weights(self) -> list[float | None]:
+        """Each member's share of the blend; a stacker has no such shares."""
+        if self.stacker:
+            return [None] * len(self.genome.members)
+        starts = np.cumsum([0, *(len(heads_of(gene)) for gene in self.genome.members)])[:-1]
+        return np.add.reduceat(self.blend.weights, starts).tolist()
+
+    def for_serving(self) -> "Aggregator":
+        """A copy to bind elsewhere, without what only learning needs."""
+        stacker = self.stacker and Stacker(self.stacker.member.for_serving(), History.empty((), 1))
+        return structs.replace(self, watch=self.watch.for_serving(), stacker=stacker)

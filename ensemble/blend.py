@@ -1,0 +1,214 @@
+"""The aggregator's default learner: several online ways to combine predictions, and a mix of those.
+
+Its experts are two weighted averages, one slow and one fast, and two stackers. A stacker is a Kalman
+filter on the heads' differences from the slow average or, for classes, on their log probabilities.
+The answer is the experts' weighted average. Every weight learns from what was said when the row was
+predicted, so late labels mislead none of them.
+"""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from ensemble.arrays import Floats, Ints, kernel
+from ensemble.forms.maths import kalman_gain, softmax
+from ensemble.losses import loss
+from ensemble.tape import Tape
+
+HEADS = ("answer", "slow", "fast", "stacked", "restacked")
+ANSWER, SLOW, FAST, STACKED = range(4)
+EXPERTS = len(HEADS) - 1
+STACKER_DRIFTS = np.array([2e-7, 3e-5])
+SMOOTHING = 0.003
+"""Added to a probability before its logarithm is taken."""
+
+
+class Blend(Struct):
+    classify: bool
+    rates: Floats
+    """(3,): how fast the slow average, the fast one and the answer forget."""
+    merits: Floats
+    """(2, inputs): each input's recent loss or, for classes, its share of the mixture."""
+    expert_merits: Floats
+    coefficients: Floats
+    """(2, inputs)"""
+    covariances: Floats
+    totals: Floats
+    """The labels learned, and the answer's recent loss."""
+
+    @classmethod
+    def new(cls, classify: bool, inputs: int, memory: int) -> "Blend":
+        return cls(
+            classify,
+            np.array([1 / memory, min(0.5, 30 / memory), 4 / memory]).clip(max=0.5),
+            np.full((2, inputs), 1 / inputs if classify else np.nan),
+            np.full(EXPERTS, 1 / EXPERTS if classify else np.nan),
+            np.full((2, inputs), 0.8 / inputs if classify else 0.0),
+            np.array([np.eye(inputs) * 0.02] * 2),
+            np.zeros(2),
+        )
+
+    @property
+    def cost(self) -> float:
+        inputs = self.merits.shape[1]
+        return 300 + 30 * inputs + inputs * inputs
+
+    @property
+    def weights(self) -> Floats:
+        """Each input's share of the slow average."""
+        shares = (
+            self.merits[0] if self.classify else (np.nanmin([*self.merits[0], np.inf]) / self.merits[0]) ** 6
+        )
+        shares = np.nan_to_num(shares, nan=0.0, posinf=0.0)
+        return shares / (shares.sum() or 1.0)
+
+    def run(self, outputs: Floats, tape: Tape, inputs: Ints, head: int) -> None:
+        state = self.merits, self.expert_merits, self.coefficients, self.covariances, self.totals
+        _run(self.classify, self.rates, state, outputs, tape.rows, tape.labels, inputs, head)
+
+    def doubt(self, inputs: Ints) -> None:
+        """These inputs' member has alarmed and refitted, so its record says less about it now."""
+        if self.classify:
+            self.merits[:, inputs] = np.maximum(self.merits[:, inputs], 0.2 / self.merits.shape[1])
+        self.covariances[:, inputs, inputs] += 0.005
+
+
+@kernel
+def _average(classify: bool, merits: Floats, outputs: Floats, row: int, inputs: Ints, head: int) -> bool:
+    """Write the weighted average of the inputs that made a prediction. False if none did."""
+    best, total = math.inf, 0.0
+    if not classify:
+        for i in range(len(inputs)):
+            if merits[i] < best and not math.isnan(outputs[row, inputs[i], 0]):
+                best = merits[i]
+    for k in range(outputs.shape[2]):
+        outputs[row, head, k] = 0.0
+    for i in range(len(inputs)):
+        if not math.isnan(outputs[row, inputs[i], 0]):
+            weight = merits[i] if classify else 1e-9 if math.isnan(merits[i]) else (best / merits[i]) ** 6
+            total += weight
+            for k in range(outputs.shape[2]):
+                outputs[row, head, k] += weight * outputs[row, inputs[i], k]
+    for k in range(outputs.shape[2]):
+        outputs[row, head, k] = outputs[row, head, k] / total if total > 0 else math.nan
+    return total > 0
+
+
+@kernel
+def _credit(
+    classify: bool,
+    merits: Floats,
+    rate: float,
+    cap: float,
+    outputs: Floats,
+    row: int,
+    inputs: Ints,
+    label: float,
+) -> None:
+    if not classify:
+        for i in range(len(inputs)):
+            error = min(loss(outputs, row, inputs[i], label, False), cap) + 1e-200
+            if not math.isnan(outputs[row, inputs[i], 0]):
+                merits[i] = error if math.isnan(merits[i]) else merits[i] + rate * (error - merits[i])
+        return
+    # One step of expectation-maximisation towards the best mixture, with a floor to come back from.
+    mixed, present = 1e-12, 0.0
+    for i in range(len(inputs)):
+        if not math.isnan(outputs[row, inputs[i], 0]):
+            mixed, present = mixed + merits[i] * outputs[row, inputs[i], int(label)], present + merits[i]
+    for i in range(len(inputs)):
+        if not math.isnan(outputs[row, inputs[i], 0]):
+            posterior = present * merits[i] * outputs[row, inputs[i], int(label)] / mixed
+            merits[i] += min(0.5, 8 * rate) * (0.997 * posterior + 0.003 / len(inputs) - merits[i])
+
+
+@kernel
+def _evidence(classify: bool, outputs: Floats, row: int, inputs: Ints, slow: int, evidence: Floats) -> None:
+    """What the stackers read, (inputs, width). An input with no prediction agrees with the slow average."""
+    for i in range(len(inputs)):
+        source = slow if math.isnan(outputs[row, inputs[i], 0]) else inputs[i]
+        for k in range(outputs.shape[2]):
+            if classify:
+                # A logarithm in which a power stands in for `math.log`, because this vectorises.
+                value = np.float32(outputs[row, source, k] + SMOOTHING)
+                evidence[i, k] = 16 * (np.sqrt(np.sqrt(np.sqrt(np.sqrt(value)))) - 1)
+            else:
+                evidence[i, k] = outputs[row, source, k] - outputs[row, slow, k]
+
+
+@kernel
+def _stack(coefficients: Floats, evidence: Floats, scores: Floats) -> None:
+    scores[:] = 0.0
+    for i in range(len(coefficients)):
+        for k in range(len(scores)):
+            scores[k] += coefficients[i] * evidence[i, k]
+
+
+@kernel
+def _run(
+    classify: bool,
+    rates: Floats,
+    state: tuple[Floats, Floats, Floats, Floats, Floats],
+    outputs: Floats,
+    rows: Ints,
+    labels: Floats,
+    inputs: Ints,
+    head: int,
+) -> None:
+    merits, expert_merits, coefficients, covariances, totals = state
+    size, width = len(inputs), outputs.shape[2]
+    experts = np.arange(head + SLOW, head + SLOW + EXPERTS)
+    evidence, scores, slope, gain = np.empty((size, width)), np.empty(width), np.empty(size), np.empty(size)
+    for step in range(len(rows)):
+        row, label = rows[step], labels[step]
+        if math.isnan(label):
+            if not _average(classify, merits[0], outputs, row, inputs, head + SLOW):
+                continue
+            _average(classify, merits[1], outputs, row, inputs, head + FAST)
+            _evidence(classify, outputs, row, inputs, head + SLOW, evidence)
+            for s in range(2):
+                _stack(coefficients[s], evidence, scores)
+                if classify:
+                    softmax(scores)
+                else:
+                    scores[0] += outputs[row, head + SLOW, 0]
+                for k in range(width):
+                    outputs[row, head + STACKED + s, k] = scores[k]
+            _average(classify, expert_merits, outputs, row, experts, head + ANSWER)
+            continue
+        if math.isnan(outputs[row, head + SLOW, 0]):
+            continue
+        totals[0] += 1
+        error = loss(outputs, row, head + ANSWER, label, classify)
+        # One wild label counts as a large error, not as the only one.
+        cap = 100 * totals[1] if totals[1] > 0 else min(100 * error, 1e6 * (1 + outputs[row, head, 0] ** 2))
+        totals[1] += max(0.01, 1 / totals[0]) * (min(error, cap) - totals[1])
+        young = 1 / (totals[0] + (40 if classify else 0))
+        _credit(classify, merits[0], max(rates[0], young), cap, outputs, row, inputs, label)
+        _credit(classify, merits[1], max(rates[1], young), cap, outputs, row, inputs, label)
+        _credit(classify, expert_merits, max(rates[2], young), cap, outputs, row, experts, label)
+        if step == 0 or rows[step - 1] != row or not math.isnan(labels[step - 1]):
+            _evidence(classify, outputs, row, inputs, head + SLOW, evidence)
+        for s in range(2):
+            _stack(coefficients[s], evidence, scores)
+            if classify:
+                # The log likelihood's gradient, with its outer product for the curvature.
+                softmax(scores)
+                doubt = max(1 - scores[int(label)], 1e-6)
+                for i in range(size):
+                    expected = 0.0
+                    for k in range(width):
+                        expected += scores[k] * evidence[i, k]
+                    slope[i] = (evidence[i, int(label)] - expected) / doubt
+                miss, precision = doubt, doubt * max(1 - doubt, 0.05)
+            else:
+                spread = math.sqrt(totals[1]) + 1e-100
+                for i in range(size):
+                    slope[i] = max(-30.0, min(evidence[i, 0] / spread, 30.0))
+                miss = (label - outputs[row, head + SLOW, 0] - scores[0]) / spread
+                precision = 1 / max(1.0, abs(miss) / 3)
+                miss *= precision
+            kalman_gain(covariances[s], slope, precision, STACKER_DRIFTS[s], gain)
+            for i in range(size):
+                coefficients[s, i] += gain[i] * miss

@@ -1,0 +1,47 @@
+"""Every part that a gene can name. The contract tests and the search take their choices from here."""
+
+from collections.abc import Callable
+
+from ensemble import detectors, tuners
+from ensemble.learners import boosting, forest, hoeffding, linear, neighbours, network, sequence
+from ensemble.learners.learner import Learner
+from ensemble.sample import Table
+from ensemble.steps import encoding, relevance
+from ensemble.transform import Transform
+
+BLEND = "blend"
+"""The aggregator's own learner. It may also name any of LEARNERS, to stack the members with."""
+
+STEPS: dict[str, Callable[[Table, int], Transform]] = {
+    "standard": relevance.standard,
+    "ranks": relevance.ranks,
+    "selected": relevance.selected,
+    "weighted": relevance.weighted,
+    "weighted_ranks": relevance.weighted_ranks,
+    "labels": lambda table, most: encoding.labels(table),
+}
+
+LEARNERS: dict[str, Learner] = {
+    "linear": linear.LEARNER,
+    "neighbours": neighbours.LEARNER,
+    "tree": forest.TREE,
+    "hoeffding": hoeffding.LEARNER,
+    "forest": forest.FOREST,
+    "boosting": boosting.LEARNER,
+    "network": network.LEARNER,
+    "sequence": sequence.LEARNER,
+}
+
+TUNERS: dict[str, tuners.Tuner] = {
+    "fixed": tuners.fixed,
+    "random": tuners.random,
+    "coordinate": tuners.coordinate,
+    "halving": tuners.halving,
+}
+
+DETECTORS: dict[str, detectors.Detector] = {
+    "cusum": detectors.CUSUM,
+    "page_hinkley": detectors.PAGE_HINKLEY,
+    "adwin": detectors.ADWIN,
+    "ddm": detectors.DDM,
+}

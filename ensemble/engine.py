@@ -1,0 +1,215 @@
+"""The one engine behind `replay`, `serve` and the Python estimators: events in, predictions out."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+from msgspec import Struct, structs
+
+from ensemble import schedule
+from ensemble.adaptation import Adaptation
+from ensemble.arrays import Floats, Ints
+from ensemble.batch import Batch, Label, Notice, Outcome, Predictions, Task, Ticket
+from ensemble.defaults import default_genome
+from ensemble.genome import Genome
+from ensemble.labels import Labels
+from ensemble.rows import Rows
+from ensemble.schedule import Schedule
+from ensemble.searching import Searcher
+from ensemble.sheet import Sheet, widen
+from ensemble.snapshot import Snapshot
+from ensemble.status import Status
+from ensemble.tape import Tape, next_review
+from ensemble.waiting import Held
+
+MAX_LABEL_DELAY = 100_000
+
+
+@dataclass(slots=True)
+class _Work:
+    """A batch on its way through the engine."""
+
+    batch: Batch
+    schedule: Schedule
+    waiting: dict[int, Ticket]
+    """By slot."""
+    step: int = 0
+    row: int = 0
+    answers: list[Floats] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+
+
+class Engine(Struct):
+    """Make one with `Engine(task, label_delay, seed)`. Its other fields are its state."""
+
+    task: Task
+    label_delay: int | None = None
+    """How many more rows are predicted before an already labelled row is learned."""
+    seed: int = 0
+    genome: Genome | None = None
+    """The ensemble to start with, if not the default one."""
+    labels: Labels = None  # type: ignore[assignment]
+    held: Held = None  # type: ignore[assignment]
+    core: Adaptation = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.task not in ("regression", "classification"):
+            raise ValueError(f'the task is "regression" or "classification", not "{self.task}"')
+        if self.label_delay is not None and not 0 <= self.label_delay <= MAX_LABEL_DELAY:
+            raise ValueError(
+                f"a label delay is between 0 and {MAX_LABEL_DELAY:,} rows, not {self.label_delay:,}"
+            )
+        if self.core is None:
+            classify = self.task == "classification"
+            self.labels, self.held = Labels(classify), Held()
+            self.core = Adaptation.new(classify, self.genome or default_genome(self.task), self.seed)
+
+    def run(self, batch: Batch, searcher: Searcher | None = None) -> Outcome:
+        """Predict and learn a batch in order. Any split of the same events gives the same result."""
+        labels, rejected = self.labels.encode(batch.labels)
+        steps = np.asarray(batch.steps, np.int64)
+        if len(steps) != len(labels):
+            raise ValueError(f"the batch has {len(steps)} steps but {len(labels)} labels")
+        if rejected and (dropped := _rows_rejected(steps, rejected)):
+            return self._run_without(batch, dropped, rejected, searcher)
+        rows, old = len(batch.rows), len(batch.rows) + len(batch.tickets)
+        held = self.held.oldest_labels(rows)
+        plan = schedule.plan(steps, labels, rows, old - rows, self.label_delay, held, len(self.held))
+        work = _Work(batch, plan, dict(enumerate([*batch.tickets, *self.held.release(plan.released)], rows)))
+        while work.step < len(plan.slots):
+            self._advance(work, searcher)
+        self.held.hold([work.waiting.pop(slot) for slot in plan.held_slots.tolist()], plan.held_labels)
+        tickets = {slot: ticket for slot, ticket in work.waiting.items() if slot < rows}
+        return Outcome(self._predictions(work.answers), tickets, rejected, work.notices)
+
+    def flush(self, searcher: Searcher | None = None) -> list[Notice]:
+        """Learn the rows that the label delay still holds back."""
+        codes = self.held.oldest_labels(len(self.held))
+        labels = [self.labels.classes[int(code)] for code in codes] if self.labels.classify else codes
+        batch = Batch(Rows.from_records([]), ~np.arange(len(codes)), labels, self.held.release(len(codes)))
+        return self.run(batch, searcher).notices
+
+    def _advance(self, work: _Work, searcher: Searcher | None) -> None:
+        """Run the batch up to the next review, new class or new feature, and then attend to that."""
+        core, plan, rows = self.core, work.schedule, work.batch.rows
+        model, learned = core.model, core.history.count
+        targets, review = model.features.targets(rows), next_review(learned)
+        last = model.features.first_novel(
+            rows, targets, work.row, min(len(rows), work.row + schedule.LONGEST_TAPE)
+        )
+        steps, earlier, known, learning, unlabelled = schedule.cut(
+            plan.slots, plan.labels, work.step, work.row, last, review - learned, model.classes, learned
+        )
+        if not len(steps):
+            if (label := plan.labels[work.step]) == label:
+                core.widen(int(label) + 1)
+            else:
+                core.set_columns([*model.features.columns, *model.features.novel_columns(rows, work.row)])
+            return
+        old = len(earlier)
+        tape = Tape(steps, plan.labels[work.step : work.step + len(steps)], old)
+        sheet = Sheet.blank(model.layout, old + len(known))
+        if old:
+            self._load(sheet, [work.waiting.pop(slot) for slot in earlier.tolist()])
+        sheet.numbers[old:], sheet.known[old:] = plan.marks[work.row : work.row + len(known)], known
+        model.features.fill(rows, targets, work.row, tape, sheet.x, sheet.numbers)
+        model.run(sheet, tape)
+        work.answers.append(model.answers(sheet, old))
+        self._note_served(sheet, old, work)
+        if len(unlabelled):
+            work.waiting.update(
+                zip((unlabelled + work.row).tolist(), sheet.tickets(unlabelled + old), strict=True)
+            )
+        work.step, work.row = work.step + len(steps), work.row + len(known)
+        if len(learning):
+            core.remember(sheet, steps[learning], tape.labels[learning])
+        if core.history.count == review:
+            work.notices += core.review(searcher)
+
+    def _load(self, sheet: Sheet, tickets: list[Ticket]) -> None:
+        start, features = 0, self.core.model.features
+        for _, alike in groupby(tickets, lambda ticket: ticket.layout):
+            group = list(alike)
+            had, rows = sheet.load(start, group), slice(start, start + len(group))
+            if had is not sheet.layout:
+                features.backfill(sheet.x[rows], sheet.numbers[rows], had.columns)
+            start = rows.stop
+
+    def _note_served(self, sheet: Sheet, first: int, work: _Work) -> None:
+        """The answer to score is the model's own, unless a snapshot has already given one."""
+        served = sheet.outputs[first:, 0]
+        served[:] = sheet.outputs[first:, self.core.model.aggregators[0].head]
+        for row in range(len(served)) if work.batch.served else ():
+            answer = work.batch.served.get(work.row + row)
+            if isinstance(answer, int | float):
+                served[row] = np.nan if self.labels.classify else min(max(answer, -1e30), 1e30)
+            elif answer is not None and self.labels.classify:
+                chances = {self.labels.place(label): chance for label, chance in answer}
+                served[row] = [chances.get(place, 0.0) for place in range(served.shape[1])]
+
+    def _run_without(
+        self, batch: Batch, dropped: set[int], rejected: list[tuple[int, str]], searcher: Searcher | None
+    ) -> Outcome:
+        """Run a batch less the rows that came with a bad label, and number the results as the batch does."""
+        kept = np.array([row for row in range(len(batch.rows)) if row not in dropped], np.int64)
+        places = {row: place for place, row in enumerate(kept.tolist())}
+        refused = {step for step, _ in rejected}
+        steps = [
+            (i, int(step)) for i, step in enumerate(batch.steps) if step not in dropped and i not in refused
+        ]
+        rest = Batch(
+            batch.rows.take(kept),
+            [places.get(step, step) for _, step in steps],
+            [batch.labels[index] for index, _ in steps],
+            batch.tickets,
+            {places[row]: answer for row, answer in batch.served.items() if row in places},
+        )
+        outcome = self.run(rest, searcher)
+        values = np.full((len(batch.rows), outcome.predictions.values.shape[1]), np.nan)
+        values[kept] = outcome.predictions.values
+        tickets = {int(kept[place]): ticket for place, ticket in outcome.tickets.items()}
+        return Outcome(Predictions(values, outcome.predictions.classes), tickets, rejected, outcome.notices)
+
+    def _classes(self) -> tuple[Label, ...] | None:
+        return tuple(self.labels.classes[: self.core.model.width]) if self.labels.classify else None
+
+    def _predictions(self, answers: list[Floats]) -> Predictions:
+        classes = self._classes()
+        if classes is None:
+            return Predictions(np.concatenate(answers) if answers else np.empty((0, 3)), None)
+        width = self.core.model.width
+        values = np.concatenate([widen(part, width) for part in answers]) if answers else np.empty((0, width))
+        return Predictions(values[:, : len(classes)], classes)
+
+    def snapshot(self) -> Snapshot:
+        """It shares arrays with the engine: use or freeze it before the engine runs again."""
+        model = self.core.model
+        serving = model.only(model.aggregators[0].for_serving())
+        serving.features = model.features.for_serving()
+        serving.members = [member.for_serving() for member in serving.members]
+        serving.bind()
+        return Snapshot(serving, self._classes(), self.core.not_ready())
+
+    def status(self) -> Status:
+        core = self.core
+        return Status(
+            **structs.asdict(core.totals),
+            task=self.task,
+            events_learned=core.history.count,
+            error=core.scores.error(self.labels.classify),
+            classes=list(self._classes() or ()),
+            features=sorted({column.feature for column in core.model.features.columns if column.given}),
+            searching=core.plan.started_at is not None,
+            challenger=core.trial is not None,
+            members=core.member_statuses(),
+        )
+
+    def request_search(self) -> None:
+        """Ask for a search at the next review."""
+        self.core.plan.wanted_at = self.core.history.count
+
+
+def _rows_rejected(steps: Ints, rejected: list[tuple[int, str]]) -> set[int]:
+    """The rows whose first step was rejected."""
+    named = np.maximum.accumulate(np.concatenate(([-1], steps)))
+    return {int(steps[step]) for step, _ in rejected if steps[step] > named[step]}

@@ -1,0 +1,33 @@
+"""Choosing the model's columns again as the data shows what it is like."""
+
+import numpy as np
+
+from ensemble.features import label_history, row_history
+from ensemble.features.columns import Column, Kind
+from ensemble.features.series import Series, cadence
+from ensemble.features.table import Features
+from ensemble.history import History
+
+LONGEST_WAIT = 8192
+
+
+def is_due(learned: int) -> bool:
+    """At every doubling of the labels, and then at a steady interval."""
+    return learned % LONGEST_WAIT == 0 or (learned >= 32 and learned.bit_count() == 1)
+
+
+def revise(features: Features, history: History, classes: int) -> list[Column]:
+    """The given columns that are still in use, and the history features that the timeline supports."""
+    gone = np.isnan(history.x).all(axis=0) if history.full else np.zeros(len(features.columns), bool)
+    kept = [c for c, unused in zip(features.columns, gone, strict=True) if not c.historical and not unused]
+    timeline = features.timeline
+    if not timeline.count:
+        return kept
+    if (step := cadence(timeline)) != timeline.cadence:
+        timeline.set_cadence(step)
+    of_labels = label_history.choose(Series.of(timeline, 8192), classes)
+    of_rows = row_history.choose(
+        timeline, Series.of(timeline, 4096), classes, of_labels, set(features.columns)
+    )
+    numeric = {column.feature for column in kept if column.kind == Kind.NUMBER}
+    return [*kept, *of_labels, *(column for column in of_rows if column.feature in numeric)]

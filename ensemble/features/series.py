@@ -1,0 +1,87 @@
+"""The timeline laid out for study: each key's rows together and in order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble.arrays import Floats, Ints
+from ensemble.features import timeline as line
+from ensemble.features.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Series:
+    slots: Ints
+    first: Ints
+    """Where each row's key begins."""
+    steps: Ints
+    labels: Floats
+    latest: Floats
+    """The latest label that was known when each row was predicted."""
+    gap: int
+    """How many steps old that label usually was, at most."""
+
+    @classmethod
+    def of(cls, timeline: Timeline, rows: int) -> "Series":
+        links, size = timeline.links, len(timeline.links)
+        slots = timeline.numbers()[-rows:] % size
+        slots = slots[np.lexsort((links[slots, line.STEP], links[slots, line.KEY]))]
+        keys, steps, latest = (links[slots, part] for part in (line.KEY, line.STEP, line.LATEST))
+        held = latest >= max(0, timeline.count - size)
+        gaps = (steps - links[latest % size, line.STEP])[held]
+        return cls(
+            slots,
+            np.searchsorted(keys, keys),
+            steps,
+            timeline.cells[slots, line.LABEL],
+            np.where(held, timeline.cells[latest % size, line.LABEL], np.nan),
+            max(1, int(np.sort(gaps)[int(0.75 * len(gaps))])) if len(gaps) else 1,
+        )
+
+    def signals(self, labels: Floats, classes: int) -> Floats:
+        """(rows, signals): labels as a few centred numbers, with 0 where there is none."""
+        known = ~np.isnan(labels)
+        if classes:
+            codes = (
+                np.arange(2.0)[:, None]
+                if classes <= 2
+                else np.random.default_rng(0).normal(size=(classes, 4))
+            )
+            values = codes[labels[known].astype(int)]
+        else:
+            values = tamed(labels[known])[:, None]
+        signals = np.zeros((len(labels), values.shape[1]))
+        signals[known] = values - values.mean(axis=0) if len(values) else values
+        return signals
+
+
+def tamed(values: Floats) -> Floats:
+    """Values along the first axis with their wildest pulled in and their gaps filled, standardised."""
+    if not len(values):
+        return values
+    ordered, present = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0, keepdims=True)
+    low, middle, high = (
+        np.nan_to_num(np.take_along_axis(ordered, (share * present).astype(int), 0))
+        for share in (0.002, 0.5, 0.995)
+    )
+    values = np.where(np.isnan(values), middle, values).clip(low, high) - middle
+    return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-100)
+
+
+def cadence(timeline: Timeline) -> float:
+    """The seconds between a key's rows, if most of them keep to one interval; else 0."""
+    slots = timeline.numbers() % len(timeline.links)
+    previous = timeline.links[slots, line.PREVIOUS]
+    held = previous >= timeline.count - len(slots)
+    waits = (timeline.cells[slots, line.TIME] - timeline.cells[previous % len(timeline.links), line.TIME])[
+        held
+    ]
+    if len(waits) < 8 or np.isnan(waits).mean() > 0.1:
+        return 0.0
+    waits = waits[~np.isnan(waits)]
+    usual = float(np.sort(waits)[len(waits) // 4])
+    if usual <= 0:
+        return 0.0
+    # Each wait must be a whole number of steps, or steps would slip against the seasons.
+    whole = (abs(waits / usual - np.round(waits / usual)) < 1e-3) & (waits > 0)
+    return usual if whole.mean() > 0.9 else 0.0

@@ -1,0 +1,248 @@
+"""The latest predicted rows of every key, with each label and the moment it became known.
+
+Rows are numbered in the order they were predicted, and row `n` lives at `n % size`. Because a label
+carries its moment, `derive` can give a past row exactly the history features it would have had.
+"""
+
+import math
+
+import numpy as np
+from msgspec import Struct, structs
+
+from ensemble.arrays import Floats, Ints, kernel
+from ensemble.features.columns import Kind
+
+SIZE = 1 << 14
+BUCKETS = 1 << 12
+MAX_TRACKED = 64
+"""Only this many numeric features get history features."""
+MAX_SPAN = 512
+SEASONS = 5
+"""How many earlier seasons make a typical one."""
+NEVER = 1 << 62
+
+# The columns of `links`. All but KEY, STEP and RUN hold row numbers, or -1.
+KEY, STEP, PREVIOUS, LATEST, KNOWN_AT, RUN, KEY_LATEST, NEXT_STEP, NEXT_KEY = range(9)
+# The columns of `cells`; the tracked features follow.
+TIME, LABEL, FEATURES = range(3)
+
+
+class Timeline(Struct):
+    links: Ints
+    """(size, 9). LATEST is the key's latest labelled row when this one was predicted; KEY_LATEST is
+    that row now, kept in the key's last row. NEXT_STEP and NEXT_KEY chain the two hash tables."""
+    cells: Floats
+    """(size, 2 + tracked features)"""
+    heads: Ints
+    """(2, BUCKETS): the newest row for a hash of key and step, and for a hash of the key."""
+    tracked: list[str] = []
+    count: int = 0
+    cadence: float = 0.0
+    """The seconds in a step, where rows come at regular times. At 0 a step is one row of a key."""
+
+    @classmethod
+    def empty(cls) -> "Timeline":
+        return cls(np.full((SIZE, 9), -1), np.full((SIZE, FEATURES), np.nan), np.full((2, BUCKETS), -1))
+
+    def numbers(self) -> Ints:
+        """The rows still held, oldest first."""
+        return np.arange(max(0, self.count - len(self.links)), self.count)
+
+    def track(self, features: list[str]) -> None:
+        kept = [feature for feature in self.tracked if feature in features]
+        wanted = [*kept, *(feature for feature in features if feature not in kept)][:MAX_TRACKED]
+        if wanted != self.tracked:
+            cells = np.full((len(self.cells), FEATURES + len(wanted)), np.nan)
+            sources = [TIME, LABEL, *(FEATURES + self.tracked.index(feature) for feature in kept)]
+            cells[:, : len(sources)] = self.cells[:, sources]
+            self.cells, self.tracked = cells, wanted
+
+    def set_cadence(self, cadence: float) -> None:
+        self.cadence = cadence
+        _index_steps(self.links, self.cells, self.heads, self.count, cadence)
+
+    def tail(self, steps: int) -> "Timeline":
+        """A timeline with enough rows to look `steps` back, which is all that serving needs."""
+        numbers = self.numbers()
+        slots = numbers % len(self.links)
+        size = len(self.links)
+        if len(numbers) and not self.links[slots, KEY].any():
+            waiting = self.count - self.links[slots[-1], KEY_LATEST]
+            size = min(size, 1 << int(steps + waiting).bit_length())
+        order = np.empty(size, np.int64)
+        kept = np.arange(self.count - size, self.count)
+        order[kept % size] = kept % len(self.links)
+        return structs.replace(self, links=self.links[order], cells=self.cells[order])
+
+
+@kernel
+def _bucket(key: int, step: int) -> int:
+    return (key * 40503 + step) & (BUCKETS - 1)
+
+
+@kernel
+def _last_row(links: Ints, heads: Ints, oldest: int, key: int) -> int:
+    mask = len(links) - 1
+    row = heads[1, _bucket(key, 0)]
+    while row >= oldest and links[row & mask, KEY] != key:
+        row = links[row & mask, NEXT_KEY]
+    return row if row >= oldest else -1
+
+
+@kernel
+def _step(links: Ints, previous: int, time: float, cadence: float) -> int:
+    if cadence > 0 and abs(time) < cadence * 1e15:
+        return math.floor(time / cadence + 0.25)
+    return links[previous & (len(links) - 1), STEP] + 1 if previous >= 0 else 0
+
+
+@kernel
+def _index_step(links: Ints, heads: Ints, row: int, step: int) -> None:
+    slot = row & (len(links) - 1)
+    bucket = _bucket(links[slot, KEY], step)
+    links[slot, STEP], links[slot, NEXT_STEP], heads[0, bucket] = step, heads[0, bucket], row
+
+
+@kernel
+def _index_steps(links: Ints, cells: Floats, heads: Ints, count: int, cadence: float) -> None:
+    heads[0] = -1
+    oldest = max(0, count - len(links))
+    for row in range(oldest, count):
+        slot = row & (len(links) - 1)
+        previous = links[slot, PREVIOUS] if links[slot, PREVIOUS] >= oldest else -1
+        _index_step(links, heads, row, _step(links, previous, cells[slot, TIME], cadence))
+
+
+@kernel
+def locate(links: Ints, heads: Ints, count: int, cadence: float, key: int, time: float) -> tuple[int, ...]:
+    """Where a new row would stand: its step, its key's last row and its key's latest labelled row."""
+    previous = _last_row(links, heads, max(0, count - len(links)), key)
+    latest = links[previous & (len(links) - 1), KEY_LATEST] if previous >= 0 else -1
+    return _step(links, previous, time, cadence), previous, latest
+
+
+@kernel
+def append(links: Ints, heads: Ints, row: int, key: int, step: int, previous: int, latest: int) -> None:
+    mask, oldest, bucket = len(links) - 1, max(0, row + 1 - len(links)), _bucket(key, 0)
+    # The new row takes its key's place in the chain, so a chain has one row a key.
+    if previous >= oldest:
+        other = heads[1, bucket]
+        if other == previous:
+            heads[1, bucket] = links[previous & mask, NEXT_KEY]
+        else:
+            while links[other & mask, NEXT_KEY] != previous:
+                other = links[other & mask, NEXT_KEY]
+            links[other & mask, NEXT_KEY] = links[previous & mask, NEXT_KEY]
+    slot = row & mask
+    links[slot, KEY], links[slot, PREVIOUS], links[slot, KNOWN_AT] = key, previous, NEVER
+    links[slot, LATEST], links[slot, KEY_LATEST] = latest, latest
+    links[slot, NEXT_KEY], heads[1, bucket] = heads[1, bucket], row
+    _index_step(links, heads, row, step)
+
+
+@kernel
+def reveal(links: Ints, cells: Floats, heads: Ints, count: int, row: int, label: float) -> None:
+    """Record that a row's label has arrived."""
+    mask, oldest = len(links) - 1, max(0, count - len(links))
+    if not oldest <= row < count:
+        return
+    slot, previous = row & mask, links[row & mask, PREVIOUS]
+    cells[slot, LABEL], links[slot, KNOWN_AT] = label, count
+    same = previous >= oldest and cells[previous & mask, LABEL] == label
+    links[slot, RUN] = links[previous & mask, RUN] + 1 if same else 1
+    last = _last_row(links, heads, oldest, links[slot, KEY]) & mask
+    links[last, KEY_LATEST] = max(links[last, KEY_LATEST], row)
+
+
+@kernel
+def _label_at(links: Ints, cells: Floats, heads: Ints, oldest: int, now: int, key: int, step: int) -> float:
+    mask = len(links) - 1
+    row = heads[0, _bucket(key, step)]
+    for _ in range(64):  # many rows at one time must not make a look-up slow
+        if row < oldest:
+            break
+        slot = row & mask
+        if links[slot, STEP] == step and links[slot, KEY] == key and links[slot, KNOWN_AT] <= now:
+            return cells[slot, LABEL]
+        row = links[slot, NEXT_STEP]
+    return math.nan
+
+
+@kernel
+def _season(
+    links: Ints, cells: Floats, heads: Ints, oldest: int, now: int, key: int, step: int, span: int, skip: int
+) -> float:
+    """The mean of the labels whole seasons before `step`, less the largest and the smallest."""
+    total, low, high, found = 0.0, math.inf, -math.inf, 0
+    for back in range(skip + 1, skip + SEASONS + 1):
+        label = _label_at(links, cells, heads, oldest, now, key, step - back * span)
+        if not math.isnan(label):
+            total, low, high, found = total + label, min(low, label), max(high, label), found + 1
+    if found > 3:
+        return (total - low - high) / (found - 2)
+    return total / found if found else math.nan
+
+
+@kernel
+def derive(
+    links: Ints,
+    cells: Floats,
+    heads: Ints,
+    oldest: int,
+    place: tuple[int, int, int, int, int],
+    recipes: Ints,
+    scratch: Ints,
+    x: Floats,
+) -> None:
+    """Write the history features of one row into `x`, which holds its own.
+
+    place: the row's number, key, step, previous row and latest labelled row.
+    recipes (columns, 5): a column of `x`, its kind and span, and its feature's column in `x` and in `cells`.
+    scratch (2, MAX_SPAN): the slots of the rows before, and of the labelled ones, filled as needed.
+    """
+    now, key, step, previous, latest = place
+    mask = len(links) - 1
+    latest_slot = latest & mask if latest >= oldest else -1
+    rows, labelled, visited = 0, 0, 0
+    for recipe in range(len(recipes)):
+        kind, span = recipes[recipe, 1], recipes[recipe, 2]
+        value = math.nan
+        if kind == Kind.DEVIATION:
+            while rows < span and previous >= oldest:
+                scratch[0, rows] = previous & mask
+                previous, rows = links[previous & mask, PREVIOUS], rows + 1
+            total, found, source = 0.0, 0, recipes[recipe, 4]
+            for index in range(min(span, rows)):
+                cell = cells[scratch[0, index], source]
+                if not math.isnan(cell):
+                    total, found = total + cell, found + 1
+            if found:
+                value = x[recipes[recipe, 3]] - total / found
+        elif kind == Kind.LABEL_LAG:
+            value = _label_at(links, cells, heads, oldest, now, key, step - span)
+        elif latest_slot < 0:
+            pass
+        elif kind == Kind.SINCE_LABEL:
+            value = x[recipes[recipe, 3]] - cells[latest_slot, recipes[recipe, 4]]
+        elif kind == Kind.RUN:
+            value = links[latest_slot, RUN]
+        elif kind == Kind.SEASON:
+            skip = max(0, step - links[latest_slot, STEP] - 1) // span
+            value = _season(links, cells, heads, oldest, now, key, step, span, skip)
+        elif kind == Kind.SEASON_AT_LABEL:
+            value = _season(links, cells, heads, oldest, now, key, links[latest_slot, STEP], span, 0)
+        else:
+            wanted = span + 1 if kind == Kind.LABEL else span
+            while labelled < wanted and latest >= oldest and visited < 2 * MAX_SPAN:
+                if links[latest & mask, KNOWN_AT] <= now:
+                    scratch[1, labelled] = latest & mask
+                    labelled += 1
+                latest, visited = links[latest & mask, PREVIOUS], visited + 1
+            if kind == Kind.LABEL_MEAN and labelled:
+                value = 0.0
+                for index in range(min(span, labelled)):
+                    value += cells[scratch[1, index], LABEL]
+                value /= min(span, labelled)
+            elif labelled > span:
+                value = cells[scratch[1, span], LABEL]
+        x[recipes[recipe, 0]] = value

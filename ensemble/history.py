@@ -1,0 +1,99 @@
+"""The bounded labelled history from which members refit and searches measure."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct, structs
+
+from ensemble.arrays import Floats, Ints, kernel
+from ensemble.features.columns import Column
+from ensemble.genome import MAX_AGE, Window
+from ensemble.tape import PERIOD
+
+CELLS = 1 << 22
+"""Wide rows get a shorter history, so that it holds no more numbers than this."""
+
+
+class History(Struct):
+    """Labelled rows in the order that their labels came. Label `n` lives at `n % capacity`."""
+
+    columns: tuple[Column, ...]
+    x: Floats
+    y: Floats
+    known: Ints
+    """How many labels had come when the row was predicted."""
+    numbers: Ints
+    """The row's number on the timeline, or a negative mark."""
+    count: int = 0
+    size: int = 0
+
+    @classmethod
+    def empty(cls, columns: tuple[Column, ...] = (), most: int = MAX_AGE) -> "History":
+        rows = min(most, max(8 * PERIOD, CELLS // max(1, len(columns))))
+        marks = np.zeros(rows, np.int64), np.full(rows, -1)
+        return cls(columns, np.zeros((rows, len(columns))), np.zeros(rows), *marks)
+
+    @property
+    def full(self) -> bool:
+        return self.size == len(self.y)
+
+    def append(self, x: Floats, rows: Ints, labels: Floats, known: Ints, numbers: Ints) -> None:
+        """Add these rows of `x`, `known` and `numbers`, which have just got these labels."""
+        _append((self.x, self.y, self.known, self.numbers), self.count, x, rows, labels, known, numbers)
+        self.count += len(rows)
+        self.size = min(len(self.y), self.size + len(rows))
+
+    def latest(self, count: int) -> Ints:
+        """The slots of the latest labels, oldest first."""
+        return np.arange(self.count - min(count, self.size), self.count) % len(self.y)
+
+    def window(self, window: Window, cut: int = 0) -> Ints:
+        """The numbers of a window's labels from number `cut` on, oldest first.
+
+        A window that lies wholly beyond those labels slides forward to the oldest of them.
+        """
+        depth = min(self.size, self.count - cut)
+        ranges = [(newest, min(oldest, depth)) for newest, oldest in window if newest + 16 <= depth]
+        if not ranges:
+            ranges = [(max(0, depth - (window[0][1] - window[0][0])), depth)]
+        return np.concatenate([np.arange(self.count - old, self.count - new) for new, old in ranges[::-1]])
+
+    def until(self, count: int) -> "History":
+        """A view of the history as it was at an earlier count, less what has since been overwritten."""
+        return structs.replace(self, count=count, size=self.size - (self.count - count))
+
+    def with_columns(self, columns: tuple[Column, ...], most: int = MAX_AGE) -> "History":
+        other, slots = History.empty(columns, most), self.latest(self.size)
+        slots = slots[-len(other.y) :]
+        other.count = self.count - len(slots)
+        x = realign(self.x[slots], self.columns, columns)
+        other.append(x, np.arange(len(x)), self.y[slots], self.known[slots], self.numbers[slots])
+        return other
+
+
+@kernel
+def _append(
+    ring: tuple[Floats, Floats, Ints, Ints],
+    count: int,
+    x: Floats,
+    rows: Ints,
+    labels: Floats,
+    known: Ints,
+    numbers: Ints,
+) -> None:
+    for index, row in enumerate(rows):
+        slot = (count + index) % len(ring[1])
+        for column in range(x.shape[1]):
+            ring[0][slot, column] = x[row, column]
+        ring[1][slot], ring[2][slot], ring[3][slot] = labels[index], known[row], numbers[row]
+
+
+def realign(values: Floats, had: Sequence[object], wanted: Sequence[object]) -> Floats:
+    """Rearrange the second axis from one list of names to another. What is new is NaN."""
+    places = {name: index for index, name in enumerate(had)}
+    sources = np.array([places.get(name, -1) for name in wanted], np.int64)
+    if not len(had):
+        return np.full((len(values), len(wanted), *values.shape[2:]), np.nan)
+    result = values.take(sources, axis=1)
+    result[:, sources < 0] = np.nan
+    return result

@@ -1,0 +1,83 @@
+"""Labels as numbers: a regression label is itself, and a class is its place in the order first seen."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from ensemble.arrays import Floats
+from ensemble.batch import Label
+from ensemble.rows import LARGEST, read
+
+MAX_CLASSES = 256
+
+
+class Labels(Struct, dict=True):
+    classify: bool
+    classes: list[Label] = []
+    """Each in its first spelling, which answers keep: `0`, `"0.0"` and `false` are one class."""
+
+    @cached_property
+    def _places(self) -> dict[object, int]:
+        return {_identity(label): place for place, label in enumerate(self.classes)}
+
+    def place(self, label: Label) -> int | None:
+        return self._places.get(_identity(label))
+
+    def encode(self, labels: Sequence[Label | None] | Floats) -> tuple[Floats, list[tuple[int, str]]]:
+        """A number for each label, NaN where there is none, and the labels refused with their reasons."""
+        numbers: list[float] = []
+        refused: list[tuple[int, str]] = []
+        known: dict[object, float] = {None: math.nan}
+        convert = self._class if self.classify else _number
+        for step, label in enumerate(labels.tolist() if isinstance(labels, np.ndarray) else labels):
+            number = known.get(label)
+            if number is None:
+                try:
+                    number = known[label] = convert(label)
+                except ValueError as error:
+                    number = math.nan
+                    refused.append((step, str(error)))
+            numbers.append(number)
+        return np.array(numbers, np.float64), refused
+
+    def _class(self, label: Label) -> float:
+        if label != label:
+            return math.nan
+        identity = _identity(label)
+        if identity not in self._places:
+            if isinstance(identity, float) and not math.isfinite(identity):
+                raise ValueError(f"label {_quoted(label)} is not a class")
+            if len(self.classes) == MAX_CLASSES:
+                raise ValueError(
+                    f"label {_quoted(label)} would be class {MAX_CLASSES + 1}, past the limit of "
+                    f"{MAX_CLASSES}; if the labels are quantities, the task is regression"
+                )
+            self._places[identity] = len(self.classes)
+            self.classes.append(label.item() if isinstance(label, np.generic) else label)
+        return self._places[identity]
+
+
+def _identity(label: Label) -> object:
+    value = read(label)
+    # Long integer codes that differ only past a float's precision are different classes.
+    if isinstance(value, float) and abs(value) >= 2**53 and str(label).strip().lstrip("-").isdecimal():
+        return str(label).strip()
+    return value
+
+
+def _number(label: Label) -> float:
+    if type(label) is float and -LARGEST < label < LARGEST:
+        return label
+    if label != label:
+        return math.nan
+    number = read(label)
+    if isinstance(number, str) or not math.isfinite(number):
+        raise ValueError(f"label {_quoted(label)} is not a number")
+    return max(-LARGEST, min(number, LARGEST))
+
+
+def _quoted(label: Label) -> str:
+    return f'"{str(label)[:60]}"'

@@ -1,0 +1,181 @@
+"""Gradient-boosted trees.
+
+Libraries grow one tree a class and take several times as long on windows this small. Here a tree is
+grown on one random blend of the classes' gradients, and its leaves hold a value for every class.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ensemble.arrays import Floats, Ints, Singles, kernel
+from ensemble.forms.maths import draw, softmax
+from ensemble.forms.trees import Nodes, Trees
+from ensemble.learners.growing import BINS, grow
+from ensemble.learners.learner import Fitted, Learner, Settings, rehearse
+from ensemble.sample import Sample
+
+SPEEDS = np.array([0.25, 2.5])
+MOST_ROWS = 8000
+ROWS_A_TREE = 2000
+MAX_DEPTH = 8
+
+
+def fit(sample: Sample, settings: Settings) -> Fitted:
+    form, work, _ = boost(sample, settings)
+    return Fitted(form, work + rehearse(form, sample, len(SPEEDS), 64))
+
+
+def boost(sample: Sample, settings: Settings) -> tuple[Trees, float, Floats]:
+    """The trees, what they cost, and how much the splits on each input gained."""
+    sample = sample.thinned(MOST_ROWS)
+    count, inputs = sample.z.shape
+    ordered = np.sort(sample.z[:: 1 + count // 2048].T)
+    edges = ordered[:, np.arange(1, BINS - 1) * ordered.shape[1] // (BINS - 1)]
+    # Zero is where a change turns from a fall to a rise, so it is always a threshold.
+    edges = np.sort(
+        np.column_stack((edges, np.zeros(inputs, np.float32), np.full(inputs, np.inf, np.float32)))
+    )
+    trees = int(settings["trees"] * min(1.0, 0.4 + count / 2000))
+    leaves = int(min(settings["leaves"], 3 + count // 16))
+    drawn = min(ROWS_A_TREE, max(min(count, 32), int(0.7 * count)))
+    tried = max(min(inputs, 4), int(min(inputs * settings["inputs"], 4 * inputs**0.5)))
+    least = int(min(settings["least"], 2 + count // 100))
+    branches, thresholds, values, depth, gains = _boost(
+        _bin(sample.z, edges),
+        edges,
+        sample.y,
+        sample.classes,
+        (trees, leaves, drawn, tried, least),
+        settings["shrinkage"] * settings["trees"] / trees,
+        np.array([sample.seed()]),
+    )
+    form = Trees(
+        logits=bool(sample.classes),
+        classify=bool(sample.classes),
+        roots=np.arange(trees, dtype=np.uint32) * np.uint32(2 * leaves - 1),
+        depth=depth,
+        branches=branches,
+        thresholds=thresholds,
+        values=np.repeat(values[:, None], len(SPEEDS), axis=1),
+        rates=SPEEDS * settings["adaptation"] * (4 if sample.classes else 1),
+    )
+    each = (
+        drawn * (2.2 * tried + 20 + 3 * sample.width)
+        + 110 * leaves * tried
+        + count * (4 + 0.3 * sample.width)
+    )
+    return form, 6 * sample.z.size + trees * each, gains
+
+
+@kernel
+def _bin(z: Singles, edges: Singles) -> NDArray[np.uint8]:
+    """(inputs, rows): how many of its input's edges each value exceeds."""
+    bins = np.empty((z.shape[1], len(z)), np.uint8)
+    for row in range(len(z)):
+        for j in range(z.shape[1]):
+            value, passed = z[row, j], np.int32(0)
+            for b in range(BINS):
+                passed += np.int32(value > edges[j, b])
+            bins[j, row] = passed
+    return bins
+
+
+@kernel
+def _shuffle_front(items: Nodes, count: int, random: Ints) -> None:
+    for i in range(count):
+        other = i + draw(random, len(items) - i)
+        items[i], items[other] = items[other], items[i]
+
+
+@kernel
+def _boost(
+    bins: NDArray[np.uint8],
+    edges: Singles,
+    y: Floats,
+    classes: int,
+    sizes: tuple[int, int, int, int, int],
+    shrinkage: float,
+    random: Ints,
+) -> tuple[Nodes, Singles, Singles, int, Floats]:
+    trees, leaves, drawn, tried, least = sizes
+    inputs, count = bins.shape
+    width, size, deepest = max(1, classes), 2 * leaves - 1, 0
+    branches, thresholds = np.zeros((trees * size, 2), np.uint32), np.full(trees * size, np.inf, np.float32)
+    values, scores = np.zeros((trees * size, width), np.float32), np.zeros((count, width), np.float32)
+    start = np.zeros(width, np.float32)
+    if classes:
+        start[:] = np.log((np.bincount(y.astype(np.int64), minlength=classes) + 0.5) * classes / count)
+        scores += start
+    rows, columns = np.arange(count).astype(np.uint32), np.arange(inputs).astype(np.uint32)
+    errors, curvatures = np.empty((drawn, width), np.float32), np.ones((drawn, width), np.float32)
+    gradients, picked = np.empty((drawn, 2), np.float32), np.empty((drawn, tried), np.uint8)
+    signs, reached = np.ones(width, np.float32), np.empty(count, np.uint8)
+    sums, gains = np.empty((size, 2, width), np.float32), np.zeros(inputs)
+    for tree in range(trees):
+        _shuffle_front(rows, drawn, random)
+        _shuffle_front(columns, tried, random)
+        for k in range(width):
+            signs[k] = 2 * draw(random, 2) - 1 if classes > 2 else k == 0
+        for i in range(drawn):
+            row = rows[i]
+            for j in range(tried):
+                picked[i, j] = bins[columns[j], row]
+            if not classes:
+                errors[i, 0] = y[row] - scores[row, 0]
+                gradients[i, 0], gradients[i, 1] = errors[i, 0], 1.0
+                continue
+            for k in range(width):
+                errors[i, k] = scores[row, k]
+            softmax(errors[i])
+            blend, curvature = signs[int(y[row])], np.float32(0)
+            for k in range(width):
+                chance = errors[i, k]
+                errors[i, k], curvatures[i, k] = -chance, chance * (np.float32(1) - chance)
+                blend -= signs[k] * chance
+                curvature += curvatures[i, k]
+            errors[i, int(y[row])] += 1
+            gradients[i, 0], gradients[i, 1] = blend, 2 * curvature + 0.02
+        splits, gained, depth = grow(picked, gradients, leaves, least, MAX_DEPTH)
+        deepest, first = max(deepest, depth), tree * size
+        branches[first : first + size, 1] = np.arange(first, first + size)
+        reached[:] = 0
+        for s in range(len(splits)):
+            node, column, edge = np.uint8(splits[s, 0]), columns[splits[s, 1]], np.uint8(splits[s, 2])
+            branches[first + node, 0], branches[first + node, 1] = column, first + 2 * s + 1
+            thresholds[first + node] = edges[column, edge]
+            gains[column] += gained[s]
+            left, right, column_bins = np.uint8(2 * s + 1), np.uint8(2 * s + 2), bins[column]
+            for row in range(count):
+                child = right if column_bins[row] > edge else left
+                reached[row] = child if reached[row] == node else reached[row]
+        sums[:] = 0
+        for i in range(drawn):
+            node = reached[rows[i]]
+            for k in range(width):
+                sums[node, 0, k] += errors[i, k]
+                sums[node, 1, k] += curvatures[i, k]
+        # With two classes, both logits move, so each takes half of the step.
+        step, penalty = (shrinkage * (0.5 if classes == 2 else 1.0), 1.0) if classes else (shrinkage, 3.0)
+        for node in range(size):
+            for k in range(width):
+                newton = sums[node, 0, k] / (sums[node, 1, k] + penalty)
+                values[first + node, k] = step * (max(-4.0, min(newton, 4.0)) if classes else newton)
+        for row in range(count):
+            for k in range(width):
+                scores[row, k] += values[first + reached[row], k]
+    values[:size] += start
+    return branches, thresholds, values, deepest, gains
+
+
+LEARNER = Learner(
+    fit,
+    len(SPEEDS),
+    {
+        "trees": (48, 24, 96),
+        "leaves": (24, 6, 12, 48),
+        "shrinkage": (0.15, 0.07, 0.3),
+        "inputs": (0.6, 0.3, 1.0),
+        "least": (8, 3, 25),
+        "adaptation": (0.2, 0.02, 0.07, 0.4),
+    },
+)

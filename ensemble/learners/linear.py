@@ -1,0 +1,42 @@
+"""Ridge and logistic regression."""
+
+import numpy as np
+from sklearn.linear_model import ridge_regression
+
+from ensemble.forms.affine import Affine
+from ensemble.learners.learner import Fitted, Learner, Settings, rehearse
+from ensemble.sample import Sample
+
+SPEEDS = np.array([0.01, 10.0])
+REHEARSAL = 256
+
+
+def fit(sample: Sample, settings: Settings) -> Fitted:
+    size, penalty = sample.z.shape[1] + 1, settings["penalty"]
+    weights, covariance = np.zeros((sample.width, size)), np.eye(size) / penalty
+    if sample.classes:
+        # The filter's one pass is as good as an iterative solver's many.
+        form = Affine(True, weights[None], 4 * covariance[None], SPEEDS[:1] * settings["drift"] * 10)
+        older = sample.part(slice(-REHEARSAL)).thinned(2000)
+        work = rehearse(form, older, 1, len(older.y))
+        weights, covariance = form.weights[0], form.covariances[0]
+    else:
+        older = sample.part(slice(-REHEARSAL)).thinned(4000)
+        z = np.column_stack((older.z, np.ones(len(older.y))))
+        work = 3e5 + z.size * (3 + 0.05 * size)
+        if len(z):
+            weights = ridge_regression(z, older.y, penalty, solver="cholesky", check_input=False)[None]
+            covariance = np.linalg.inv(z.T @ z + penalty * np.eye(size))
+    drifts = SPEEDS * settings["drift"] * (10 if sample.classes else 1)
+    heads = len(SPEEDS)
+    form = Affine(bool(sample.classes), np.array([weights] * heads), np.array([covariance] * heads), drifts)
+    return Fitted(form, work + rehearse(form, sample, heads, REHEARSAL))
+
+
+LEARNER = Learner(
+    fit,
+    len(SPEEDS),
+    {"penalty": (2.0, 0.2, 20.0), "drift": (1e-5, 1e-6, 1e-4, 1e-3)},
+    most_inputs=48,
+    growth=1.0,
+)

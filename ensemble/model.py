@@ -1,0 +1,88 @@
+"""Everything that a prediction passes through: features, then members, then aggregators."""
+
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from ensemble.aggregator import Aggregator, heads_of
+from ensemble.arrays import Floats, Ints
+from ensemble.features.table import Features
+from ensemble.genome import Genome
+from ensemble.member import Member
+from ensemble.sheet import SERVED, Layout, Sheet
+from ensemble.tape import Tape
+
+
+class Model(Struct, dict=True):
+    classify: bool
+    features: Features
+    members: list[Member]
+    """Each runs once, even if a challenger shares it with the running ensemble."""
+    aggregators: list[Aggregator]
+    """The one that answers, then a challenger's if there is one."""
+    width: int = 1
+
+    @property
+    def classes(self) -> int:
+        return self.width if self.classify else 0
+
+    @cached_property
+    def layout(self) -> Layout:
+        heads = [SERVED, *(head for member in self.members for head in heads_of(member.gene))]
+        notes = [member.gene.name for member in self.members]
+        for aggregator in self.aggregators:
+            heads += aggregator.heads
+            notes += aggregator.notes
+        return Layout(self.features.columns, tuple(heads), tuple(notes), self.width)
+
+    @cached_property
+    def first_heads(self) -> list[int]:
+        return [self.layout.heads.index(heads_of(member.gene)[0]) for member in self.members]
+
+    @cached_property
+    def watched(self) -> Ints:
+        """The heads whose losses feed detectors: each member's first, then each aggregator's answer."""
+        return np.array([*self.first_heads, *(aggregator.head for aggregator in self.aggregators)])
+
+    def bind(self) -> None:
+        """Tell every part where things now stand. Call it after columns, classes or parts change."""
+        self.__dict__.clear()
+        for member in self.members:
+            member.bind(self.features.columns, self.width)
+        for aggregator in self.aggregators:
+            aggregator.bind(self.layout)
+
+    def add(self, name: str, genome: Genome, seed: int) -> list[Member]:
+        """Take on another ensemble. Gives its members that were not here already."""
+        running = {member.gene for member in self.members}
+        added = [Member.of(gene, seed) for gene in dict.fromkeys(genome.members) if gene not in running]
+        self.members += added
+        self.aggregators.append(Aggregator.of(name, genome, self.classify, seed))
+        self.bind()
+        return added
+
+    def only(self, aggregator: Aggregator) -> "Model":
+        """The model with one ensemble left. It shares its parts with this one, and needs binding."""
+        by_gene = {member.gene: member for member in self.members}
+        members = [by_gene[gene] for gene in dict.fromkeys(aggregator.genome.members)]
+        return Model(self.classify, self.features, members, [aggregator], self.width)
+
+    def run(self, sheet: Sheet, tape: Tape) -> None:
+        for index, (member, head) in enumerate(zip(self.members, self.first_heads, strict=True)):
+            member.run(sheet.x, tape, sheet.outputs, head)
+            if member.watch.drifting:
+                sheet.notes[tape.first_new :, index] = 1.0
+        for aggregator in self.aggregators:
+            aggregator.run(sheet, tape)
+
+    def answers(self, sheet: Sheet, first: int) -> Floats:
+        """The running ensemble's predictions for the rows from `first` on, as `Predictions.values`."""
+        running = self.aggregators[0]
+        said = sheet.outputs[first:, running.head]
+        if self.classify:
+            return said
+        return said + sheet.notes[first:, running.note, None] * _BOUNDS
+
+
+_BOUNDS = np.array([0.0, -1.0, 1.0])

@@ -1,0 +1,94 @@
+"""A gene fitted to a window: its feature step, its label's scale and its learner's form."""
+
+from dataclasses import replace
+
+import numpy as np
+from msgspec import Struct
+
+from ensemble.arrays import Floats, Ints
+from ensemble.catalogue import LEARNERS, STEPS, TUNERS
+from ensemble.features.columns import LATEST_LABEL, Column, Kind
+from ensemble.forms import Form
+from ensemble.genome import Gene
+from ensemble.history import History
+from ensemble.learners.learner import Settings
+from ensemble.losses import losses
+from ensemble.sample import Sample, Table
+from ensemble.scale import Scale
+from ensemble.tape import Tape
+from ensemble.transform import Transform
+
+_LAST_KIND = {"own": Kind.CALENDAR, "rows": Kind.DEVIATION, "all": max(Kind)}
+LEAST_TO_TUNE = 100
+
+
+class Pipeline(Struct):
+    transform: Transform
+    scale: Scale | None
+    form: Form
+    settings: dict[str, float]
+
+    @property
+    def columns(self) -> list[Column]:
+        """Those that it reads."""
+        return [*self.transform.columns, *([LATEST_LABEL] if self.scale and self.scale.change else [])]
+
+    def bind(self, columns: tuple[Column, ...], width: int) -> None:
+        self.form.widen(width)
+        self.transform.bind(columns)
+        if self.scale:
+            self.scale.bind(columns)
+
+    def run(self, x: Floats, tape: Tape, outputs: Floats, head: int, heads: int) -> None:
+        scale = self.scale
+        labels = scale.learned(x, tape.rows, tape.labels) if scale else tape.labels
+        self.form.run(self.transform.apply(x), tape.rows, labels, outputs, head)
+        if scale:
+            scale.restore(x, outputs, tape.first_new, head, heads)
+
+
+def reads(gene: Gene, column: Column) -> bool:
+    return column.kind <= _LAST_KIND[gene.step.inputs]
+
+
+def fit(
+    gene: Gene,
+    history: History,
+    labels: Ints,
+    classes: int,
+    rng: np.random.Generator,
+    previous: Pipeline | None,
+) -> tuple[Pipeline, float]:
+    """Fit a gene on these labels of the history. Gives the pipeline and what it cost."""
+    learner, columns, slots = LEARNERS[gene.learner], history.columns, labels % len(history.y)
+    x, y = history.x.take(slots, axis=0), history.y[slots]
+    scale = None if classes else Scale.fit(x, y, columns, gene.step.target)
+    if scale:
+        y = scale.learned(x, np.arange(len(y)), y)
+    usable = [index for index, column in enumerate(columns) if reads(gene, column)]
+    transform = STEPS[gene.step.name](Table(columns, usable, x, y, classes, rng), learner.most_inputs)
+    sample = Sample(transform.apply(x), y, classes, transform.identities, min(gene.span, len(history.y)), rng)
+    settings, tuning = _tune(gene, sample, previous.settings if previous else learner.settings(gene.settings))
+    form, work = learner.fit(replace(sample, previous=previous.form if previous else None), settings)
+    return Pipeline(transform, scale, form, dict(settings)), 4e5 + 8 * x.size + tuning + work
+
+
+def _tune(gene: Gene, sample: Sample, start: Settings) -> tuple[Settings, float]:
+    """Let the tuner compare settings on the window's newest fifth, fitted on the rest."""
+    learner, held = LEARNERS[gene.learner], min(500, len(sample.y) // 5)
+    if len(sample.y) < LEAST_TO_TUNE or not learner.space:
+        return start, 0.0
+    work = 0.0
+
+    def score(settings: Settings, share: float) -> float:
+        nonlocal work
+        older = sample.part(slice(-held)).thinned(int(share * min(2000, len(sample.y) - held)))
+        form, cost = learner.fit(older, settings)
+        tape, outputs = Tape.predicting(held), np.empty((held, learner.heads, sample.width))
+        form.run(sample.z[-held:], tape.rows, tape.labels, outputs, 0)
+        work += cost + held * form.cost
+        return losses(
+            outputs, tape.rows, sample.y[-held:], np.zeros(1, np.int64), bool(sample.classes)
+        ).mean()
+
+    return TUNERS[gene.tuner](start, learner.space, score, sample.rng), work

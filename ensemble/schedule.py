@@ -1,0 +1,109 @@
+"""A batch as one sequence of predictions and labels, with already labelled rows held back by the label delay."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble.arrays import Floats, Ints, kernel
+from ensemble.features.table import APART, JOIN
+
+LONGEST_TAPE = 2048
+"""Bounds the memory of a sheet."""
+
+
+@dataclass(slots=True)
+class Schedule:
+    """Rows are named by slot: the batch's rows, then its tickets, then the rows that were held back."""
+
+    slots: Ints
+    labels: Floats
+    """NaN where the step predicts its row."""
+    marks: Ints
+    """How each of the batch's rows meets the timeline."""
+    held_slots: Ints
+    """The rows still held back at the end, and their labels."""
+    held_labels: Floats
+    released: int
+    """How many of those held before are in the schedule."""
+
+
+def plan(
+    steps: Ints, labels: Floats, rows: int, tickets: int, delay: int | None, held: Floats, holding: int
+) -> Schedule:
+    """held: the labels of the oldest rows held back, one for each step if there are that many; holding: all."""
+    return Schedule(*_plan(steps, labels, rows, tickets, -1 if delay is None else delay, held, holding))
+
+
+@kernel
+def _plan(
+    steps: Ints, labels: Floats, rows: int, tickets: int, delay: int, held: Floats, holding: int
+) -> tuple[Ints, Floats, Ints, Ints, Floats, int]:
+    slots, values, size = np.empty(2 * len(steps), np.int64), np.empty(2 * len(steps)), 0
+    queued, queued_labels, front, back = np.empty(rows, np.int64), np.empty(rows), 0, 0
+    marks, named, released = np.full(rows, JOIN), 0, 0
+    for index in range(len(steps)):
+        step, label = steps[index], labels[index]
+        if not -tickets <= step <= min(named, rows - 1):
+            raise ValueError("a step names a row out of order, or a row or ticket that the batch lacks")
+        slot = step if step >= 0 else rows + ~step
+        if step == named:
+            slots[size], values[size] = slot, math.nan
+            size, named = size + 1, named + 1
+            if not math.isnan(label) and delay < 0:
+                marks[slot] = APART
+            elif not math.isnan(label):
+                queued[back], queued_labels[back], back = slot, label, back + 1
+                if holding - released + back - front <= delay:
+                    continue
+                if released < holding:
+                    slot, label, released = rows + tickets + released, held[released], released + 1
+                else:
+                    slot, label, front = queued[front], queued_labels[front], front + 1
+        if not math.isnan(label):
+            slots[size], values[size], size = slot, label, size + 1
+    if named < rows:
+        raise ValueError("a row of the batch has no step")
+    return slots[:size], values[:size], marks, queued[front:back], queued_labels[front:back], released
+
+
+@kernel
+def cut(
+    slots: Ints,
+    labels: Floats,
+    start: int,
+    first: int,
+    last: int,
+    most_labels: int,
+    classes: int,
+    learned: int,
+) -> tuple[Ints, Ints, Ints, Ints, Ints]:
+    """The longest tape from step `start` that needs nothing to change on the way.
+
+    It may predict the rows from `first` until `last`. It ends after `most_labels`, or before a class
+    beyond the `classes` that the model has (0 for regression). Gives its steps as rows of a sheet,
+    the slots of the earlier rows that come first on that sheet, how many labels were known at each
+    new row, the steps that learn, and the new rows that are left without a label.
+    """
+    stop, predicted, count = start, first, 0
+    earlier, known = np.empty(most_labels, np.int64), np.empty(min(LONGEST_TAPE, last - first), np.int64)
+    learning, old = np.empty(most_labels, np.int64), 0
+    while stop < min(len(slots), start + LONGEST_TAPE) and count < most_labels:
+        if math.isnan(labels[stop]):
+            if predicted == last:
+                break
+            known[predicted - first], predicted = learned + count, predicted + 1
+        elif 0 < classes <= labels[stop]:
+            break
+        else:
+            if not first <= slots[stop] < predicted:
+                earlier[old], old = slots[stop], old + 1
+            learning[count], count = stop - start, count + 1
+        stop += 1
+    rows, waiting, seen = slots[start:stop] - first + old, np.ones(predicted - first, np.bool_), 0
+    for step in learning[:count]:
+        if first <= slots[start + step] < predicted:
+            waiting[slots[start + step] - first] = False
+        else:
+            rows[step], seen = seen, seen + 1
+    return rows, earlier[:old], known[: predicted - first], learning[:count], np.flatnonzero(waiting)

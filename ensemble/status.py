@@ -1,0 +1,45 @@
+"""What the engine says of itself."""
+
+from msgspec import Struct
+
+from ensemble.batch import Label, Task
+from ensemble.genome import Window
+
+
+class MemberStatus(Struct, frozen=True):
+    name: str
+    learner: str
+    feature_step: str
+    tuner: str
+    window: Window
+    detector: str
+    weight: float | None
+    error: float | None
+    """Its recent log loss or RMSE."""
+    alarms: int
+    alarm_refits: int
+    refits: int
+    drifting: bool
+
+
+class Totals(Struct):
+    """Counts since the model began."""
+
+    member_alarms: int = 0
+    global_alarms: int = 0
+    refits: int = 0
+    searches: int = 0
+    promotions: int = 0
+    challengers_dropped: int = 0
+
+
+class Status(Totals, kw_only=True):
+    task: Task
+    events_learned: int
+    error: float | None
+    """The RMSE, or the share of wrong classes, of the latest answers that have a label."""
+    classes: list[Label]
+    features: list[str]
+    searching: bool
+    challenger: bool
+    members: list[MemberStatus]

@@ -1,0 +1,1 @@
+"""Feature steps: each looks at a window of rows and gives back a `Transform`."""

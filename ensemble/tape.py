@@ -1,0 +1,41 @@
+"""The order of predictions and labels, which every part of the model follows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ensemble.arrays import Floats, Ints
+
+PERIOD = 128
+
+
+class Tape(NamedTuple):
+    """Steps over the rows of a sheet. A step with a label learns its row; one with NaN predicts it."""
+
+    rows: Ints
+    labels: Floats
+    first_new: int = 0
+    """The rows before this one were predicted earlier. The tape predicts all the others."""
+
+    @classmethod
+    def predicting(cls, count: int) -> "Tape":
+        return cls(np.arange(count), np.full(count, np.nan))
+
+    def learned(self) -> tuple[Ints, Floats]:
+        """The rows that get a label, and their labels."""
+        labelled = self.labels == self.labels
+        return self.rows[labelled], self.labels[labelled]
+
+    def without_labels(self) -> "Tape":
+        rows = self.rows[np.isnan(self.labels)]
+        return Tape(rows, np.full(len(rows), np.nan), self.first_new)
+
+
+def next_review(learned: int) -> int:
+    """The count of labels at which detectors are next read and refits next fall due.
+
+    Reviews stand at fixed counts, so the size of a batch changes nothing. They are closer at first,
+    when each label adds more.
+    """
+    period = min(PERIOD, max(16, 1 << max(0, learned.bit_length() - 4)))
+    return (learned // period + 1) * period

@@ -1,0 +1,28 @@
+"""Compiling the kernels, or loading them from numba's cache, before anything waits on them."""
+
+from functools import cache
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ensemble.batch import Batch, Task
+from ensemble.engine import Engine
+from ensemble.losses import losses
+from ensemble.rows import Rows
+
+
+@cache
+def warm_up() -> None:
+    """Also keeps BLAS to one thread in this process: on matrices this small, more only get in the way."""
+    threadpool_limits(1)
+    rng, times = np.random.default_rng(0), np.arange(160) * 3600.0
+    level = np.cumsum(rng.normal(size=160))
+    rows = Rows.from_columns({"level": level, "kind": list(rng.choice(["a", "b", "c"], 160))}, times)
+    change = np.diff(level, prepend=0)
+    streams: dict[Task, np.ndarray] = {"regression": level + change, "classification": (change > 0) * 1.0}
+    for task, labels in streams.items():
+        engine = Engine(task, label_delay=0)
+        engine.run(Batch.labelled(rows, labels))
+        watch = engine.core.model.members[0].watch
+        watch.observe(np.full(128, 1e6), 0.0)
+    losses(np.zeros((1, 1, 1)), np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), False)

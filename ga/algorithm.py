@@ -1,0 +1,55 @@
+"""Algorithm 1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ensemble.genome import Genome
+from ga.operators import cross_population, mutate, select
+from ga.space import Space
+
+
+@dataclass(frozen=True)
+class Parameters:
+    population: int = 12
+    generations: int = 12
+    mutation: float = 0.5
+    """The paper's ξ: the chance that a genome mutates in a generation."""
+    on_aggregator: float = 0.1
+    """Its ζ: the chance that a mutation falls on the aggregator."""
+    royalty: float = 0.25
+    """Its α: the share of the best that selection keeps."""  # noqa: RUF001
+
+
+class Judge(Protocol):
+    @property
+    def spent(self) -> bool:
+        """Whether the budget is used up."""
+
+    def __call__(self, genomes: Sequence[Genome]) -> list[float]:
+        """Each genome's fitness."""
+
+
+def evolve(
+    space: Space, judge: Judge, seeds: Sequence[Genome], parameters: Parameters, rng: np.random.Generator
+) -> tuple[Genome, float]:
+    """The fittest genome met, and its fitness. The first population is the seeds and random genomes."""
+    size = parameters.population
+    population = [*seeds, *(space.genome(rng) for _ in range(size - len(seeds)))]
+    best = max(zip(population, judge(population), strict=True), key=lambda pair: pair[1])
+    for _ in range(parameters.generations):
+        if judge.spent:
+            break
+        population = [
+            mutate(genome, space, parameters.on_aggregator, rng)
+            if rng.random() < parameters.mutation
+            else genome
+            for genome in population
+        ]
+        population = cross_population(population, rng)
+        fitness = judge(population)
+        best = max(best, *zip(population, fitness, strict=True), key=lambda pair: pair[1])
+        population = select(population, fitness, size, parameters.royalty, rng)
+    return best

@@ -1,0 +1,77 @@
+"""The paper's mutation, crossover and royalty selection (section 4.2)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import structs
+
+from ensemble.genome import Gene, Genome, Window
+from ga.space import Space, pick, tidy_gene, tidy_genome, tidy_window
+
+COMPONENTS = ("step", "learner", "tuner", "window", "detector")
+WINDOW_SPREAD = 0.15
+"""The standard deviation of a window's move, as a share of the history."""
+
+
+def mutate(genome: Genome, space: Space, on_aggregator: float, rng: np.random.Generator) -> Genome:
+    """Replace one component of the aggregator (with chance `on_aggregator`) or of one member."""
+    if rng.random() < on_aggregator:
+        return Genome(genome.members, mutate_gene(genome.aggregator, space, rng, aggregator=True))
+    members, place = list(genome.members), rng.integers(len(genome.members))
+    members[place] = mutate_gene(members[place], space, rng)
+    return tidy_genome(members, genome.aggregator)
+
+
+def mutate_gene(gene: Gene, space: Space, rng: np.random.Generator, aggregator: bool = False) -> Gene:
+    component = pick(COMPONENTS, rng)
+    if component == "window":
+        return tidy_gene(structs.replace(gene, window=move_window(gene.window, space, rng)), aggregator)
+    value = getattr(gene, component)
+    while value == getattr(gene, component):
+        value = space.learner(rng, aggregator) if component == "learner" else getattr(space, component)(rng)
+    return tidy_gene(structs.replace(gene, **{component: value}), aggregator)
+
+
+def move_window(window: Window, space: Space, rng: np.random.Generator) -> Window:
+    """Move the start or the end of one range, with equal chance, by a rounded normal draw."""
+    ranges = [list(pair) for pair in window]
+    pick(ranges, rng)[rng.integers(2)] += round(rng.normal(0, WINDOW_SPREAD * space.depth))
+    return tidy_window([(newest, oldest) for newest, oldest in ranges])
+
+
+def crossover(a: Genome, b: Genome, rng: np.random.Generator) -> tuple[Genome, Genome]:
+    """Split each parent's members at random into `s` and the rest, with 1 < s < both sizes, and swap the rests."""
+    smaller = min(len(a.members), len(b.members))
+    if smaller < 3:
+        return a, b
+    size = rng.integers(2, smaller)
+    first, second = ([parent.members[i] for i in rng.permutation(len(parent.members))] for parent in (a, b))
+    return (
+        tidy_genome([*first[:size], *second[size:]], a.aggregator),
+        tidy_genome([*second[:size], *first[size:]], b.aggregator),
+    )
+
+
+def cross_population(population: Sequence[Genome], rng: np.random.Generator) -> list[Genome]:
+    """Cross disjoint random pairs. An odd one out goes on as it is."""
+    shuffled = [population[i] for i in rng.permutation(len(population))]
+    pairs = zip(shuffled[::2], shuffled[1::2], strict=False)
+    return [*(child for a, b in pairs for child in crossover(a, b, rng)), *shuffled[len(shuffled) // 2 * 2 :]]
+
+
+def select(
+    population: Sequence[Genome],
+    fitness: Sequence[float],
+    size: int,
+    royalty: float,
+    rng: np.random.Generator,
+) -> list[Genome]:
+    """The best share `royalty` go through; the rest are drawn, with repetition, in proportion to fitness.
+
+    Fitness can be negative, so it is first shifted to put the worst at zero.
+    """
+    scores = np.array(fitness)
+    royals = np.argsort(-scores, kind="stable")[: round(royalty * size)]
+    shifted = scores - scores.min()
+    chances = shifted / shifted.sum() if shifted.sum() > 0 else None
+    return [population[i] for i in (*royals, *rng.choice(len(population), size - len(royals), p=chances))]
