@@ -44,7 +44,7 @@ class ModelSettings(Settings):
         None, description="The field that names a row's series. History is kept for each."
     )
     label_delay: Annotated[int | None, Flag("N")] = Field(
-        None, ge=0, description="Treat the label of an already labelled row as arriving N rows later."
+        None, ge=0, le=100_000, description="Treat an already labelled row's label as arriving N rows later."
     )
     seed: Annotated[int, Flag("S")] = Field(0, ge=0, lt=2**32, description="The seed of every random choice.")
     search: Annotated[bool, Flag(name="--search/--no-search")] = Field(
@@ -77,6 +77,9 @@ class ServeSettings(KafkaSettings, ModelSettings):
     port: Port = 8000
     checkpoint_interval: Annotated[float, Flag("SECONDS")] = Field(
         10, gt=0, allow_inf_nan=False, description="The time between checkpoints while events arrive."
+    )
+    join_window: Annotated[int, Flag("N")] = Field(
+        1_000_000, ge=1, description="Remember an id until N further events with an id have come."
     )
 
 
