@@ -1,0 +1,105 @@
+"""Checkpoints: the model and its place in the log, written together or not at all."""
+
+import hashlib
+import logging
+import re
+from collections import deque
+from pathlib import Path
+
+import msgspec
+
+from service.errors import UserError
+from service.folder import sync_folder, write_durably
+from service.join import JoinState
+from service.packing import PackedArray
+from service.report import Totals
+from streams.log import Positions
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+KEPT = 3
+_HEADER = re.compile(rb"surefoot checkpoint (\d+) sha256 ([0-9a-f]{64})\n")
+
+
+class Place(msgspec.Struct, frozen=True):
+    """How far the learner had come."""
+
+    positions: Positions | None
+    """None before it first read the log."""
+    join: JoinState
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    time: float
+    settings: dict[str, str | int | None]
+    """Those that the model cannot be used without."""
+    place: Place
+    totals: Totals
+    meta: bytes
+    arrays: list[PackedArray]
+
+
+class Checkpoints:
+    """The last few checkpoints, one numbered file each."""
+
+    def __init__(self, folder: Path) -> None:
+        self.warnings: list[str] = []
+        self._folder = folder
+        self._places: deque[Place] = deque(maxlen=KEPT)
+        folder.mkdir(exist_ok=True)
+
+    def restore(self) -> Checkpoint | None:
+        """The newest sound checkpoint, or None if there are no checkpoints at all."""
+        damaged: dict[Path, str] = {}
+        for path in reversed(self._paths()):
+            try:
+                checkpoint = _read(path)
+            except ValueError as error:
+                damaged[path] = f"{path.name} is damaged ({error})"
+                continue
+            for other, fault in damaged.items():
+                self.warnings.append(f"checkpoint {fault}; went back to {path.name}")
+                logger.warning("%s", self.warnings[-1])
+                other.replace(self._folder / "damaged")
+            self._places.append(checkpoint.place)
+            return checkpoint
+        if damaged:
+            raise UserError(
+                f"no checkpoint in {self._folder} can be read: {', '.join(damaged.values())}; "
+                "restore the data folder from a backup, or remove it to start afresh"
+            )
+        return None
+
+    def save(self, checkpoint: Checkpoint) -> Place | None:
+        """Write a checkpoint and drop the old ones. Gives the oldest kept one's place, once known."""
+        paths = self._paths()
+        body = msgspec.msgpack.encode(checkpoint)
+        header = f"surefoot checkpoint {FORMAT} sha256 {hashlib.sha256(body).hexdigest()}\n"
+        paths.append(self._folder / f"{int(paths[-1].stem) + 1 if paths else 0:012}.checkpoint")
+        write_durably(paths[-1], [header.encode(), body])
+        for path in paths[:-KEPT]:
+            path.unlink()
+        # A dropped checkpoint must not come back after a power cut, when the log behind it is gone.
+        sync_folder(self._folder)
+        self._places.append(checkpoint.place)
+        return self._places[0] if len(self._places) == KEPT else None
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob("[0-9]" * 12 + ".checkpoint"))
+
+
+def _read(path: Path) -> Checkpoint:
+    content = path.read_bytes()
+    header = _HEADER.match(content)
+    if header is None:
+        raise ValueError("it has no header")
+    if int(header[1]) != FORMAT:
+        raise UserError(
+            f"{path} has format {int(header[1])}, and this version of Surefoot reads format {FORMAT}; "
+            "run the version that wrote it"
+        )
+    body = memoryview(content)[header.end() :]
+    if hashlib.sha256(body).hexdigest().encode() != header[2]:
+        raise ValueError("its checksum does not match")
+    return msgspec.msgpack.decode(body, type=Checkpoint)

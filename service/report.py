@@ -1,0 +1,56 @@
+"""What the learner tells the HTTP workers about itself, beside each snapshot."""
+
+import time
+
+import msgspec
+
+from ensemble import Status
+from ensemble.batch import Notice, NoticeKind
+from service.join import JoinState
+
+MEMBER_POSITIONS = 12
+_KEPT_NOTICES = 100
+
+
+class Happening(msgspec.Struct, frozen=True):
+    """An engine's notice, numbered and dated."""
+
+    number: int
+    time: float
+    kind: NoticeKind
+    events_learned: int
+    member: int | None
+    detail: str
+
+
+class Totals(msgspec.Struct):
+    """The learner's own counts. Checkpoints hold them, so they span restarts."""
+
+    dead_letters: int = 0
+    predictions_emitted: int = 0
+    failed_searches: int = 0
+    gaps: int = 0
+    # A promotion replaces the members, so these go by position: the series stay few and never fall.
+    member_alarms: list[int] = msgspec.field(default_factory=lambda: [0] * MEMBER_POSITIONS)
+    alarm_refits: list[int] = msgspec.field(default_factory=lambda: [0] * MEMBER_POSITIONS)
+    notices: list[Happening] = []
+
+    def note(self, notice: Notice) -> None:
+        if notice.member is not None and notice.kind == "member_alarm":
+            self.member_alarms[notice.member] += 1
+        if notice.member is not None and notice.kind == "refit":
+            self.alarm_refits[notice.member] += 1
+        number = self.notices[-1].number + 1 if self.notices else 1
+        self.notices.append(Happening(number, time.time(), *notice))
+        del self.notices[:-_KEPT_NOTICES]
+
+
+class Report(msgspec.Struct, frozen=True):
+    model: Status
+    totals: Totals
+    join: JoinState
+    lag: dict[int, int]
+    outage: str | None
+    """Why the log or topic cannot be used now."""
+    warnings: list[str]
+    checkpoint_time: float

@@ -1,0 +1,177 @@
+"""Snapshots, from the learner to any number of HTTP workers, as files.
+
+Each heavy array is a part, named by its hash and written once. The manifest holds the rest, and is
+replaced after its parts are in place. Nothing is synced: a restart publishes afresh.
+"""
+
+import hashlib
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ensemble import Frozen, Snapshot, freeze, thaw
+from service.errors import UserError
+from service.folder import write_durably
+from service.packing import PackedArray
+from service.report import Report
+
+logger = logging.getLogger(__name__)
+
+_HEAVY_BYTES = 32_768
+_LEAST_PAUSE_SECONDS = 0.04
+_PAUSE_PER_COST = 8
+_WATCH_SECONDS = 0.01
+_RESERVED_VERSIONS = 10_000
+
+
+class _Part(msgspec.Struct, frozen=True, tag="part"):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class _Model(msgspec.Struct, frozen=True):
+    meta: bytes
+    arrays: list[PackedArray | _Part]
+
+
+class _Manifest(msgspec.Struct, frozen=True):
+    version: int
+    report: Report
+    model: msgspec.Raw
+
+
+class Served(NamedTuple):
+    """A snapshot, with the report that describes it."""
+
+    version: int
+    snapshot: Snapshot
+    report: Report
+
+
+def versions(path: Path) -> Iterator[int]:
+    """Rising numbers. They are reserved on disk before use, so no crash can give one out twice."""
+    try:
+        last = int(path.read_bytes()) if path.exists() else 0
+    except ValueError:
+        raise UserError(f"{path} is damaged; put in it a number above every model_version so far") from None
+    while True:
+        write_durably(path, [b"%d\n" % (last + _RESERVED_VERSIONS)])
+        yield from range(last + 1, last + _RESERVED_VERSIONS + 1)
+        last += _RESERVED_VERSIONS
+
+
+class SnapshotWriter:
+    def __init__(self, folder: Path, versions: Iterator[int]) -> None:
+        self._folder = folder
+        self._versions = versions
+        self._version = 0
+        self._model = msgspec.Raw()
+        self._manifest = b""
+        self._parts: set[str] = set()
+        self._next_time = 0.0
+        folder.mkdir(exist_ok=True)
+        self._earlier_parts = {path.name for path in folder.glob("*.part")}
+
+    @property
+    def pause(self) -> float:
+        """Seconds until the next snapshot is due. The pause keeps publishing a small share of the work."""
+        return max(0.0, self._next_time - time.monotonic())
+
+    def publish(self, report: Report, snapshot: Snapshot | None) -> None:
+        """Publish a new model, or with None, any news about the last one."""
+        start, stale = time.monotonic(), set()
+        if snapshot is not None:
+            frozen = freeze(snapshot)
+            arrays = [self._pack(array) for array in frozen.arrays]
+            parts = {array.name for array in arrays if isinstance(array, _Part)}
+            # The last manifest's parts stay for one more turn, for a worker that is reading it.
+            stale = self._earlier_parts - self._parts - parts
+            self._earlier_parts, self._parts = self._parts, parts
+            self._model = msgspec.Raw(msgspec.msgpack.encode(_Model(frozen.meta, arrays)))
+            self._version = next(self._versions)
+        manifest = msgspec.msgpack.encode(_Manifest(self._version, report, self._model))
+        if manifest == self._manifest:
+            return
+        self._write("manifest", manifest)
+        self._manifest = manifest
+        for name in stale:
+            (self._folder / name).unlink()
+        end = time.monotonic()
+        self._next_time = end + min(1.0, max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_COST * (end - start)))
+
+    def _pack(self, array: np.ndarray) -> PackedArray | _Part:
+        packed = PackedArray.of(array)
+        if array.nbytes < _HEAVY_BYTES:
+            return packed
+        name = f"{hashlib.sha256(packed.data).hexdigest()}.part"
+        if not (self._folder / name).exists():
+            self._write(name, packed.data)
+        return _Part(name, packed.dtype, packed.shape)
+
+    def _write(self, name: str, content: bytes | memoryview) -> None:
+        draft = self._folder / "draft"
+        draft.write_bytes(content)
+        draft.replace(self._folder / name)
+
+
+class SnapshotReader:
+    """Holds the newest snapshot in `served`, which is None until the learner's first."""
+
+    def __init__(self, folder: Path) -> None:
+        self.served: Served | None = None
+        self._folder = folder
+        self._seen: tuple[int, int, int] | None = None
+        self._parts: dict[_Part, np.ndarray] = {}
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Load snapshots on a thread of its own, so that no request waits for one."""
+        stop = threading.Event()
+
+        def follow() -> None:
+            while not stop.wait(_WATCH_SECONDS):
+                try:
+                    self.refresh()
+                except Exception:
+                    logger.exception("Could not load a snapshot; the last one is still being served.")
+
+        thread = threading.Thread(target=follow, name="snapshots", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def refresh(self) -> None:
+        path = self._folder / "manifest"
+        try:
+            file = path.stat()
+            if self._seen == (seen := (file.st_ino, file.st_mtime_ns, file.st_size)):
+                return
+            self._seen = seen
+            manifest = msgspec.msgpack.decode(path.read_bytes(), type=_Manifest)
+            served = self.served
+            snapshot = served.snapshot if served and served.version == manifest.version else None
+            self.served = Served(manifest.version, snapshot or self._load(manifest.model), manifest.report)
+        except FileNotFoundError:
+            return  # There is no manifest yet, or a newer one has already replaced this one's parts.
+
+    def _load(self, raw: msgspec.Raw) -> Snapshot:
+        model = msgspec.msgpack.decode(raw, type=_Model)
+        self._parts = {part: self._read(part) for part in model.arrays if isinstance(part, _Part)}
+        arrays = [self._parts[item] if isinstance(item, _Part) else item.unpack() for item in model.arrays]
+        return thaw(Frozen(model.meta, arrays), Snapshot)
+
+    def _read(self, part: _Part) -> np.ndarray:
+        if part in self._parts:
+            return self._parts[part]
+        return np.fromfile(self._folder / part.name, part.dtype).reshape(part.shape)
