@@ -1,0 +1,30 @@
+"""Predictions as JSON, for `/predict` and the predictions output alike."""
+
+import msgspec
+
+from ensemble import Label, Predictions
+
+
+class Prediction(msgspec.Struct, omit_defaults=True):
+    prediction: Label | None
+    """The number, or the likeliest class. Null only in a prediction emitted before the first model."""
+    interval: tuple[float, float] | None = None
+    probabilities: dict[str, float] | None = None
+    id: str | None = None
+    model_version: int | None = None
+    unknown: list[str] = []
+    """The row's features that the model has never seen. They were ignored."""
+    missing: list[str] = []
+    """The model's features that the row lacks."""
+
+
+def answers_of(predictions: Predictions) -> list[Prediction]:
+    """One for each row."""
+    rows = zip(predictions.points(), predictions.values.tolist(), strict=True)
+    if predictions.classes is None:
+        return [Prediction(point, None if point is None else (row[1], row[2])) for point, row in rows]
+    names = [c if isinstance(c, str) else msgspec.json.encode(c).decode() for c in predictions.classes]
+    return [
+        Prediction(point, probabilities=None if point is None else dict(zip(names, row, strict=True)))
+        for point, row in rows
+    ]

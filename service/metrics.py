@@ -1,0 +1,103 @@
+"""Prometheus metrics. Every counter is there from zero, and no label holds a user's text."""
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from service.worker import Worker
+
+_TIMED_ROUTES = ("/predict", "/events")
+_STATUS_CLASSES = ("2xx", "4xx", "5xx")
+_BUCKETS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+
+
+class Metrics(Collector):
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        latency = Histogram(
+            "surefoot_request_duration_seconds",
+            "Time taken to answer a request.",
+            ["route", "status"],
+            registry=self._registry,
+            buckets=_BUCKETS,
+        )
+        self._latency = {
+            (route, int(status[0])): latency.labels(route, status)
+            for route in _TIMED_ROUTES
+            for status in _STATUS_CLASSES
+        }
+
+    def observe(self, route: str, status: int, seconds: float) -> None:
+        self._latency[route, status // 100].observe(seconds)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        version, snapshot, report = self._worker.served()
+        model, totals, join = report.model, report.totals, report.join
+        supervisor = self._worker.supervisor
+        for name, text, count in (
+            ("events_learned", "Labels that the served snapshot has learned.", model.events_learned),
+            ("events_rejected", "Broken events, by any way in.", self._worker.events_rejected(report)),
+            ("dead_letters", "Broken events found in the log or topic.", totals.dead_letters),
+            ("predictions_emitted", "Predictions sent to the output.", totals.predictions_emitted),
+            ("duplicate_events", "Events dropped because their id already had a label.", join.duplicates),
+            ("unknown_labels", "Labels whose row never came.", join.labels_unknown),
+            ("expired_rows", "Rows whose label never came.", join.rows_expired),
+            ("source_gaps", "Times that unread records were gone from the log or topic.", totals.gaps),
+            ("global_alarms", "Alarms of the aggregator's detector.", model.global_alarms),
+            ("refits", "Refits, whether scheduled or after an alarm.", model.refits),
+            ("searches", "Searches started.", model.searches),
+            ("failed_searches", "Searches that ended in an error.", totals.failed_searches),
+            ("promotions", "Challengers that replaced the model.", model.promotions),
+            ("challengers_dropped", "Challengers that lost their trial.", model.challengers_dropped),
+            ("learner_restarts", "Learners started in place of one that died.", supervisor.restarts),
+        ):
+            yield CounterMetricFamily(f"surefoot_{name}", text, count)
+        for name, text, value in (
+            ("prequential_error", "Recent RMSE, or share of wrong classes.", model.error),
+            ("model_version", "The version of the served snapshot.", version),
+            ("model_ready", "Whether /predict can answer.", not snapshot.not_ready),
+            ("searching", "Whether a search is running.", model.searching),
+            ("challenger", "Whether a challenger is on trial.", model.challenger),
+            ("rows_waiting", "Rows that wait for their label.", join.rows_waiting),
+            ("labels_waiting", "Labels that wait for their row.", join.labels_waiting),
+            ("source_up", "Whether the learner can use the log or topic.", report.outage is None),
+            ("learner_up", "Whether a learner process is running.", supervisor.pid is not None),
+            ("checkpoint_timestamp_seconds", "When the last checkpoint was taken.", report.checkpoint_time),
+        ):
+            yield GaugeMetricFamily(f"surefoot_{name}", text, _number(value))
+
+        yield _by("partition", GaugeMetricFamily, "lag_events", "Records not yet read.", report.lag)
+        for name, text, counts in (
+            ("member_alarms", "Alarms of a member's own detector.", totals.member_alarms),
+            ("member_alarm_refits", "Refits that followed a member's alarm.", totals.alarm_refits),
+        ):
+            yield _by("member", CounterMetricFamily, name, text, dict(enumerate(counts)))
+        for name, text, values in (
+            ("member_weight", "A member's weight in the aggregator.", [m.weight for m in model.members]),
+            ("member_error", "A member's recent prequential error.", [m.error for m in model.members]),
+        ):
+            yield _by("member", GaugeMetricFamily, name, text, dict(enumerate(values)))
+
+
+def _by(
+    label: str,
+    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    name: str,
+    text: str,
+    values: Mapping[int, float | None],
+) -> Metric:
+    family = kind(f"surefoot_{name}", text, labels=[label])
+    for index, value in values.items():
+        family.add_metric([str(index)], _number(value))
+    return family
+
+
+def _number(value: float | None) -> float:
+    return float("nan") if value is None else float(value)

@@ -1,0 +1,112 @@
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from ensemble.engine import MAX_LABEL_DELAY
+from service.cli import COMMANDS, main
+from service.settings import ReplaySettings, ServeSettings, flag_of, load
+
+
+def run(capsys, *arguments):
+    with pytest.raises(SystemExit) as exit_:
+        main([str(argument) for argument in arguments])
+    return exit_.value.code, capsys.readouterr()
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
+    config = tmp_path / "surefoot.toml"
+    config.write_text('task = "regression"\nport = 1\nseed = 1\nlabel_delay = 1\nsearch = false')
+    monkeypatch.setenv("SUREFOOT_PORT", "2")
+    monkeypatch.setenv("SUREFOOT_SEED", "2")
+    settings = load(ServeSettings, {"port": "3"}, config)
+    assert (settings.port, settings.seed, settings.label_delay, settings.search) == (3, 2, 1, False)
+
+
+def test_the_service_listens_on_loopback_by_default():
+    assert load(ServeSettings, {"task": "regression"}).host == "127.0.0.1"
+
+
+def test_one_file_serves_several_commands(tmp_path):
+    config = tmp_path / "surefoot.toml"
+    config.write_text('target = "price"\nport = 9000')
+    assert load(ReplaySettings, {"file": "rows.csv"}, config).target == "price"
+
+
+def test_a_name_that_looks_like_json_stays_text(monkeypatch):
+    monkeypatch.setenv("SUREFOOT_TARGET", "null")
+    assert load(ServeSettings, {"task": "regression", "key": "7"}).target == "null"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_describes_every_setting(name, capsys):
+    kind = COMMANDS[name][0]
+    code, output = run(capsys, name, "--help")
+    text = "".join(output.out.split())
+    assert code == 0
+    for setting, field in kind.model_fields.items():
+        assert flag_of(kind, setting).name in text
+        assert "".join(field.description.split()) in text
+
+
+def test_the_manual_lists_every_setting_of_serve(pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "serving.md").read_text()
+    flags = [flag_of(ServeSettings, name).name.rpartition("/")[2] for name in ServeSettings.model_fields]
+    assert [flag for flag in flags if f"`{flag}" not in manual] == []
+
+
+def test_the_command_line_imports_nothing_heavy():
+    script = "import sys, service.cli; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert {"numpy", "numba", "fastapi", "kafka", "polars"} & set(modules.stdout.split()) == set()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("serve", "--task is required"),
+        ("serve --task ranking", "--task 'ranking'"),
+        ("serve --task regression --port 70000", "--port '70000'"),
+        ("serve --task regression --label-delay -1", "--label-delay '-1'"),
+        (f"serve --task regression --label-delay {MAX_LABEL_DELAY + 1}", f"equal to {MAX_LABEL_DELAY}"),
+        ("serve --task regression --checkpoint-interval nan", "--checkpoint-interval 'nan'"),
+        ("serve --task regression --topic events", "--kafka and --topic go together"),
+        ("serve --task regression --colour red", "--colour"),
+        ("serve --config absent.toml", "absent.toml: No such file"),
+        ("replay --target y", "FILE is required"),
+        ("send rows.csv --target y", "either --url"),
+        ("fly", "'fly'"),
+    ],
+)
+def test_a_bad_flag_gets_one_line(arguments, cause, capsys):
+    code, output = run(capsys, *arguments.split())
+    (line,) = output.err.splitlines()
+    assert code and cause in line
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"prot = 1", "no such setting: 'prot'"), (b"port =", "not TOML"), (b"\xff", "not TOML"),
+     (b'port = "x"', "bad.toml: port 'x'")],
+)  # fmt: skip
+def test_a_bad_file_gets_one_line(content, cause, tmp_path, capsys):
+    (tmp_path / "bad.toml").write_bytes(content)
+    code, output = run(capsys, "serve", "--task", "regression", "--config", tmp_path / "bad.toml")
+    (line,) = output.err.splitlines()
+    assert code and cause in line
+
+
+def test_a_bad_variable_is_named(monkeypatch, capsys):
+    monkeypatch.setenv("SUREFOOT_PORT", "eighty")
+    code, output = run(capsys, "demo")
+    assert code and "SUREFOOT_PORT 'eighty'" in output.err
+
+
+def test_a_port_in_use_gets_one_line(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        code, output = run(capsys, "serve", "--task", "regression", "--port", port)
+    assert (
+        code and output.err == f"surefoot: cannot listen on 127.0.0.1 port {port}: Address already in use\n"
+    )
