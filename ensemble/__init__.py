@@ -1,4 +1,4 @@
-"""The model: a two-level ensemble that learns from a stream and follows its drift. No I/O, clock or thread."""
+"""The model: a two-level ensemble that follows a stream as it drifts. No I/O, clock or thread."""
 
 from ensemble.batch import Answer, Batch, Label, Notice, Outcome, Predictions, Task, Ticket
 from ensemble.engine import Engine

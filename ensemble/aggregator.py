@@ -115,7 +115,7 @@ class Aggregator(Struct):
             self.intervals.run(sheet.outputs, sheet.notes, tape, self.members, self.head, self.note)
 
     def review(self, answered: Floats, floor: float, alarmed: list[Gene], classes: int) -> int:
-        """Take the answer's losses and the members that have just alarmed. Gives the age of a global change, or 0."""
+        """Take the answer's losses and the members that just alarmed. Gives a global change's age, or 0."""
         age = self.watch.observe(answered, floor)
         if self.stacker:
             self.stacker.member.maintain(age, self.stacker.history, classes)

@@ -106,7 +106,7 @@ class Backtest:
         return MemberPass(outputs, drifting, frozenset(alarms), scored, member.steady_cost, work)
 
     def aggregator_pass(self, genome: Genome, passes: Sequence[MemberPass]) -> tuple[Floats, float, float]:
-        """The ensemble's loss on each scored label, the aggregator's cost for each event, and this pass's work."""
+        """The loss on each scored label, the aggregator's cost for each event, and this pass's work."""
         aggregator = Aggregator.of("", genome, bool(self.classes), self.seed)
         heads = [*(head for gene in genome.members for head in heads_of(gene)), *aggregator.heads]
         names = [*(gene.name for gene in genome.members), *aggregator.notes]

@@ -4,7 +4,7 @@ import zlib
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 MAX_MEMBERS = 12
 MAX_AGE = 16_000
@@ -38,6 +38,11 @@ class Gene(Struct, frozen=True):
     """The learner's hyperparameters, where they differ from its defaults. The tuner starts here."""
     online: bool = True
     """Whether it also learns from each label between refits."""
+
+    def __post_init__(self) -> None:
+        # The seed and the name come from the JSON, in which 3 and 3.0 differ.
+        settings = tuple(sorted((name, float(value)) for name, value in self.settings))
+        structs.force_setattr(self, "settings", settings)
 
     @property
     def seed(self) -> int:

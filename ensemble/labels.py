@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -32,7 +33,8 @@ class Labels(Struct, dict=True):
         refused: list[tuple[int, str]] = []
         known: dict[object, float] = {None: math.nan}
         convert = self._class if self.classify else _number
-        for step, label in enumerate(labels.tolist() if isinstance(labels, np.ndarray) else labels):
+        given: Sequence[Any] = labels.tolist() if isinstance(labels, np.ndarray) else labels
+        for step, label in enumerate(given):
             number = known.get(label)
             if number is None:
                 try:

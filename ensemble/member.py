@@ -66,7 +66,7 @@ class Member(Struct):
             self.pipeline.run(x, tape if online else tape.without_labels(), outputs, head, self.heads)
 
     def review(self, losses: Floats, floor: float, history: History, classes: int) -> bool:
-        """Take the losses since the last review, and refit if they alarm or a refit is due. True on an alarm."""
+        """Take the losses since the last review; refit if they alarm or one is due. True on an alarm."""
         age = self.watch.observe(losses, floor)
         self.maintain(age, history, classes)
         return age > 0

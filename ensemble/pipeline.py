@@ -70,7 +70,8 @@ def fit(
     sample = Sample(transform.apply(x), y, classes, transform.identities, min(gene.span, len(history.y)), rng)
     settings, tuning = _tune(gene, sample, previous.settings if previous else learner.settings(gene.settings))
     form, work = learner.fit(replace(sample, previous=previous.form if previous else None), settings)
-    return Pipeline(transform, scale, form, dict(settings)), 4e5 + 8 * x.size + tuning + work
+    settings = {name: float(value) for name, value in settings.items()}
+    return Pipeline(transform, scale, form, settings), 4e5 + 8 * x.size + tuning + work
 
 
 def _tune(gene: Gene, sample: Sample, start: Settings) -> tuple[Settings, float]:

@@ -1,4 +1,4 @@
-"""A batch as one sequence of predictions and labels, with already labelled rows held back by the label delay."""
+"""A batch as one sequence of predictions and labels, with labelled rows held back by the label delay."""
 
 import math
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Schedule:
 def plan(
     steps: Ints, labels: Floats, rows: int, tickets: int, delay: int | None, held: Floats, holding: int
 ) -> Schedule:
-    """held: the labels of the oldest rows held back, one for each step if there are that many; holding: all."""
+    """Of the `holding` rows held back, `held` has the oldest labels: one for each new row, at most."""
     return Schedule(*_plan(steps, labels, rows, tickets, -1 if delay is None else delay, held, holding))
 
 

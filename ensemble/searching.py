@@ -37,7 +37,7 @@ class Searcher(Protocol):
         """Start a search, in the place of any that is under way."""
 
     def collect(self, due: bool) -> Genome | None:
-        """The winner, once there is one. A searcher that must be repeatable answers only, and always, when due."""
+        """The winner, once there is one. A repeatable searcher answers only, and always, when due."""
 
 
 class SearchPlan(Struct):
@@ -50,6 +50,6 @@ class SearchPlan(Struct):
         self.wanted_at = learned if self.wanted_at is None else self.wanted_at
 
     def alarm(self, change: int) -> None:
-        """A search that is already waiting keeps its turn, so that a run of alarms cannot put it off for ever."""
+        """A search that is already waiting keeps its turn, so a run of alarms cannot put it off."""
         self.change = change
         self.want(change + NEW_CONCEPT)

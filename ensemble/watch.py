@@ -96,7 +96,7 @@ def _signal(
     for s in range(strides):
         for i in range(STRIDE):
             means[s] += recent[s * STRIDE + i]
-    usual = max(np.median(means) / STRIDE, floor)
+    usual = max(float(np.median(means)) / STRIDE, floor)
     values = np.zeros((count - used) // block)
     for b in range(len(values)):
         for i in range(1 if binary else block):

@@ -35,7 +35,7 @@ def local_pool(workers: int = 1) -> ProcessPoolExecutor:
 
 
 class Searches:
-    """The engine's `Searcher`. With `wait`, a search lands at a fixed count of labels, so a replay repeats."""
+    """The engine's `Searcher`. With `wait`, a search lands at a fixed label count, as a replay needs."""
 
     def __init__(self, wait: bool, executor: Executor | None = None) -> None:
         self.wait, self.failures = wait, 0

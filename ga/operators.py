@@ -40,7 +40,7 @@ def move_window(window: Window, space: Space, rng: np.random.Generator) -> Windo
 
 
 def crossover(a: Genome, b: Genome, rng: np.random.Generator) -> tuple[Genome, Genome]:
-    """Split each parent's members at random into `s` and the rest, with 1 < s < both sizes, and swap the rests."""
+    """Split each parent's members at random into `s` and the rest, 1 < s < both sizes; swap the rests."""
     smaller = min(len(a.members), len(b.members))
     if smaller < 3:
         return a, b

@@ -37,7 +37,7 @@ class Space:
     def step(self, rng: np.random.Generator) -> Step:
         reserved = {learner.step for learner in LEARNERS.values()}
         name = pick([name for name in STEPS if name not in reserved], rng)
-        target = pick(get_args(Target), rng) if self.task == "regression" else "level"
+        target: Target = pick(get_args(Target), rng) if self.task == "regression" else "level"
         return Step(name, pick(get_args(Inputs), rng), target)
 
     def tuner(self, rng: np.random.Generator) -> str:
@@ -51,7 +51,7 @@ class Space:
         return tuple((name, pick(values, rng)) for name, values in space.items())
 
     def window(self, rng: np.random.Generator) -> Window:
-        """Both ends are Poisson draws, in quarters of the history, so they thin out away from the latest label."""
+        """Both ends are Poisson draws, in quarters of the history, so they thin out towards the past."""
         quarter = max(SHORTEST_WINDOW, self.depth // 4)
         near, far = sorted(rng.poisson(0.7, 2).tolist())
         return tidy_window([(near * quarter, int((far + 1 + rng.uniform(-0.9, 0.9)) * quarter))])

@@ -69,7 +69,7 @@ def choose(
 def _explain(
     sums: Floats, first: Ints, known: np.ndarray, span: int, residuals: Floats, subtract: bool
 ) -> float:
-    """The squared residual explained by a feature's binned deviation. `sums` is the feature's running total."""
+    """The squared residual explained by a feature's binned deviation. `sums` is its running total."""
     count, signals = residuals.shape
     deviations, size = np.zeros(count), 1e-100
     for row in range(count):

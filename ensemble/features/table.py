@@ -84,7 +84,7 @@ class Features(Struct, dict=True):
         return [*columns, *CALENDAR] if math.isfinite(rows.times[row]) else columns
 
     def fill(self, rows: Rows, targets: Ints, first: int, tape: Tape, x: Floats, numbers: Ints) -> None:
-        """Fill `x` for the tape's new rows, which are those from `first` on, and tell the timeline its labels."""
+        """Fill `x` for the tape's new rows, those from `first` on, and tell the timeline its labels."""
         plan, timeline = self._plan, self.timeline
         timeline.count = _fill(
             (rows.starts, rows.places, rows.values, rows.times, rows.keys),

@@ -46,6 +46,7 @@ def _run(
 ) -> None:
     heads, width, size = weights.shape
     inputs, gain, scores = np.ones(size), np.empty(size), np.empty(width)
+    share = max(1, width - 1) ** -0.75  # a label tells about only some of the classes that share a covariance
     for step in range(len(rows)):
         row, label = rows[step], labels[step]
         for j in range(size - 1):
@@ -68,7 +69,7 @@ def _run(
                     curvature -= scores[k] * scores[k]
                 scores[int(label)] -= 1.0
                 # A confident mistake has almost no curvature, and would throw the weights far.
-                curvature = max(curvature, -0.1 * scores[int(label)], 1e-3)
+                curvature = max(curvature, -0.1 * scores[int(label)], 1e-3) * share
             else:
                 scores[0] -= label
             kalman_gain(covariances[h], inputs, curvature, drifts[h], gain)

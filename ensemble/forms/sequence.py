@@ -22,7 +22,7 @@ class Sequence(Struct, tag=True):
     follows: Floats
     """(width, width): fading counts of a class after the latest label."""
     repeats: Floats
-    """(RUNS + 2, 2): fading counts of repeats and of trials, for each length of run, for all, and for the cycle."""
+    """(RUNS + 2, 2): fading counts of repeats and trials: by length of run, in all, and for the cycle."""
     frequencies: Floats
     """(2, width): slow and fast."""
     memory: float

@@ -156,10 +156,10 @@ def _boost(
                 sums[node, 1, k] += curvatures[i, k]
         # With two classes, both logits move, so each takes half of the step.
         step, penalty = (shrinkage * (0.5 if classes == 2 else 1.0), 1.0) if classes else (shrinkage, 3.0)
-        for node in range(size):
+        for leaf in range(size):
             for k in range(width):
-                newton = sums[node, 0, k] / (sums[node, 1, k] + penalty)
-                values[first + node, k] = step * (max(-4.0, min(newton, 4.0)) if classes else newton)
+                newton = sums[leaf, 0, k] / (sums[leaf, 1, k] + penalty)
+                values[first + leaf, k] = step * (max(-4.0, min(newton, 4.0)) if classes else newton)
         for row in range(count):
             for k in range(width):
                 scores[row, k] += values[first + reached[row], k]

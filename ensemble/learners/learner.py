@@ -34,7 +34,7 @@ class Learner:
     """The only feature step that it can read, if there is one."""
 
     def settings(self, chosen: tuple[tuple[str, float], ...] = ()) -> dict[str, float]:
-        return {name: values[0] for name, values in self.space.items()} | dict(chosen)
+        return {name: float(values[0]) for name, values in self.space.items()} | dict(chosen)
 
 
 def rehearse(form: Form, sample: Sample, heads: int, rows: int) -> float:

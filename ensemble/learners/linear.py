@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.linear_model import ridge_regression
 
+from ensemble.arrays import Floats
 from ensemble.forms.affine import Affine
 from ensemble.learners.learner import Fitted, Learner, Settings, rehearse
 from ensemble.sample import Sample
@@ -22,7 +23,7 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
         weights, covariance = form.weights[0], form.covariances[0]
     else:
         older = sample.part(slice(-REHEARSAL)).thinned(4000)
-        z = np.column_stack((older.z, np.ones(len(older.y))))
+        z: Floats = np.column_stack((older.z, np.ones(len(older.y))))
         work = 3e5 + z.size * (3 + 0.05 * size)
         if len(z):
             weights = ridge_regression(z, older.y, penalty, solver="cholesky", check_input=False)[None]
