@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -25,6 +26,8 @@ class HotRoutes:
         self._app = app
         self._worker = worker
         self._metrics = metrics
+        # Apart from the threads that write, which an outage of the log can tie up.
+        self._scoring = ThreadPoolExecutor(1, "scoring")
         self._routes = {
             "/predict": {"GET": self._predict_query, "POST": self._predict_body},
             "/events": {"POST": self._events},
@@ -67,7 +70,7 @@ class HotRoutes:
         body = await _read(receive)
         # A large request is scored on a thread, so that the small ones do not queue behind it.
         if len(body) > _INLINE_BODY:
-            return await self._answer(*await asyncio.to_thread(self._score, body))
+            return await self._answer(*await asyncio.wrap_future(self._scoring.submit(self._score, body)))
         return await self._answer(*self._score(body))
 
     def _score(self, body: bytes) -> tuple[Scored, bool]:

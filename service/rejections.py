@@ -1,9 +1,12 @@
 """The count of events that `POST /events` rejected. They reach no log, so no checkpoint counts them."""
 
+import logging
 import sqlite3
 from pathlib import Path
 
 from service.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -24,7 +27,11 @@ class Rejections:
             raise UserError(f"cannot open {path}: {error}") from None
 
     def add(self, count: int) -> None:
-        self._sql.execute("UPDATE rejections SET total = total + ?", [count])
+        """A failure is only logged: the request's other events are durable, and its sender must hear so."""
+        try:
+            self._sql.execute("UPDATE rejections SET total = total + ?", [count])
+        except sqlite3.Error as error:
+            logger.error("%d rejected events were not counted: %s", count, error)
 
     def total(self) -> int:
         return self._sql.execute("SELECT total FROM rejections").fetchall()[0][0]

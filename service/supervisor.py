@@ -79,7 +79,9 @@ class Supervisor:
                 time.sleep(_WATCH_SECONDS)
             process.terminate()
             process.join(_GRACE_SECONDS)
-            process.kill()
+            if process.is_alive():
+                logger.error("The learner did not stop; the next start goes on from the last checkpoint.")
+                process.kill()
             process.join()
             self.pid = None
             if refusals.poll():
