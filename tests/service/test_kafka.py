@@ -33,6 +33,8 @@ def test_a_concept_reverses(serve, kafka):
         status = service.until(
             lambda status: (sent == count or predict()) and status["events_learned"] == sent
         )
+        for member in status["members"]:
+            assert member["alarm_refits"] == member["alarms"]
         metrics = service.metrics()
         alarms = per_member(metrics, "surefoot_member_alarms_total")
         for member, refits in per_member(metrics, "surefoot_member_alarm_refits_total").items():
