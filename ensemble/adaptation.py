@@ -87,15 +87,17 @@ class Adaptation(Struct):
         floor, running = negligible(history, model.classify), model.aggregators[0].genome.members
         alarmed = []
         for member, losses in zip(model.members, members, strict=True):
-            refits = member.refits
+            refits, alarm_refits = member.refits, member.alarm_refits
             if member.review(losses, floor, history, model.classes):
                 alarmed.append(member.gene)
-            totals.refits += (member.refits - refits) * (member.gene in running)
-        for place, gene in enumerate(running if alarmed else ()):
-            if gene in alarmed:
+            if member.gene not in running:
+                continue
+            totals.refits += member.refits - refits
+            if member.gene in alarmed:
                 totals.member_alarms += 1
-                self._notice("member_alarm", place, gene.name)
-                self._notice("refit", place, gene.name)
+                self._notice("member_alarm", running.index(member.gene), member.gene.name)
+            if member.alarm_refits > alarm_refits:
+                self._notice("refit", running.index(member.gene), member.gene.name)
         ages = [
             a.review(own, floor, alarmed, model.classes)
             for a, own in zip(model.aggregators, answers, strict=True)

@@ -60,3 +60,7 @@ class Gene(Struct, frozen=True):
 class Genome(Struct, frozen=True):
     members: tuple[Gene, ...]
     aggregator: Gene
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(set(self.members)) == len(self.members) <= MAX_MEMBERS:
+            raise ValueError(f"a genome has from 1 to {MAX_MEMBERS} members, all different")

@@ -56,7 +56,7 @@ class Model(Struct, dict=True):
     def add(self, name: str, genome: Genome, seed: int) -> list[Member]:
         """Take on another ensemble. Gives its members that were not here already."""
         running = {member.gene for member in self.members}
-        added = [Member.of(gene, seed) for gene in dict.fromkeys(genome.members) if gene not in running]
+        added = [Member.of(gene, seed) for gene in genome.members if gene not in running]
         self.members += added
         self.aggregators.append(Aggregator.of(name, genome, self.classify, seed))
         self.bind()
@@ -65,7 +65,7 @@ class Model(Struct, dict=True):
     def only(self, aggregator: Aggregator) -> "Model":
         """The model with one ensemble left. It shares its parts with this one, and needs binding."""
         by_gene = {member.gene: member for member in self.members}
-        members = [by_gene[gene] for gene in dict.fromkeys(aggregator.genome.members)]
+        members = [by_gene[gene] for gene in aggregator.genome.members]
         return Model(self.classify, self.features, members, [aggregator], self.width)
 
     def run(self, sheet: Sheet, tape: Tape) -> None:

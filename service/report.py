@@ -6,9 +6,10 @@ import msgspec
 
 from ensemble import Status
 from ensemble.batch import Notice, NoticeKind
+from ensemble.genome import MAX_MEMBERS
 from service.join import JoinState
 
-MEMBER_POSITIONS = 12
+
 _KEPT_NOTICES = 100
 
 
@@ -31,8 +32,8 @@ class Totals(msgspec.Struct):
     failed_searches: int = 0
     gaps: int = 0
     # A promotion replaces the members, so these go by position: the series stay few and never fall.
-    member_alarms: list[int] = msgspec.field(default_factory=lambda: [0] * MEMBER_POSITIONS)
-    alarm_refits: list[int] = msgspec.field(default_factory=lambda: [0] * MEMBER_POSITIONS)
+    member_alarms: list[int] = msgspec.field(default_factory=lambda: [0] * MAX_MEMBERS)
+    alarm_refits: list[int] = msgspec.field(default_factory=lambda: [0] * MAX_MEMBERS)
     notices: list[Happening] = []
 
     def note(self, notice: Notice) -> None:

@@ -165,4 +165,4 @@ class Worker:
             values = predictions.values[index].tolist()
             classes = predictions.classes
             answer = values[0] if classes is None else list(zip(classes, values, strict=True))
-        return self._decoder.encode_served(row, answer)  # type: ignore[arg-type]
+        return self._decoder.encode_served(row, answer)

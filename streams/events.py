@@ -106,7 +106,7 @@ class Decoder:
             features.pop(self.target, None)
         return self._event(features, None, id_, None)
 
-    def encode_served(self, row: Event, answer: Served) -> bytes:
+    def encode_served(self, row: Event, answer: Served | None) -> bytes:
         """The event that says: this row, which has an id, was served with this answer."""
         features = row.features or {}
         if self.time is not None:
