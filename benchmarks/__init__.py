@@ -1,0 +1,1 @@
+"""Surefoot beside its peers. `python -m benchmarks --help` lists the parts."""

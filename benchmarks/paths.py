@@ -1,0 +1,11 @@
+"""Where the benchmark reads and writes."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = ROOT / "benchmarks" / "cache"
+SET_ASIDE = CACHE / "set-aside"
+SHARED = Path(os.environ.get("SUREFOOT_STREAMS", ROOT.parent / "shared" / "streams")).resolve()
+RESULTS = Path(os.environ.get("SUREFOOT_RESULTS", ROOT / "benchmarks" / "results")).resolve()
+PAGE = ROOT / "docs" / "benchmarks.md"

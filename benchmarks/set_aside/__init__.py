@@ -1,0 +1,1 @@
+"""The streams that are never tuned on. `python -m benchmarks streams` builds them."""
