@@ -2,6 +2,7 @@
 
 from ensemble.batch import Answer, Batch, Label, Notice, Outcome, Predictions, Task, Ticket
 from ensemble.engine import Engine
+from ensemble.estimators import Classifier, Regressor
 from ensemble.genome import Gene, Genome, Step
 from ensemble.rows import Rows, Value
 from ensemble.searching import Searcher, SearchRequest
@@ -13,6 +14,7 @@ from ensemble.warming import warm_up
 __all__ = [
     "Answer",
     "Batch",
+    "Classifier",
     "Engine",
     "Frozen",
     "Gene",
@@ -22,6 +24,7 @@ __all__ = [
     "Notice",
     "Outcome",
     "Predictions",
+    "Regressor",
     "Review",
     "Rows",
     "SearchRequest",

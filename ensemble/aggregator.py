@@ -116,13 +116,13 @@ class Aggregator(Struct):
 
     def review(self, answered: Floats, floor: float, alarmed: list[Gene], classes: int) -> int:
         """Take the answer's losses and the members that just alarmed. Gives a global change's age, or 0."""
-        age = self.watch.observe(answered, floor)
+        change = self.watch.observe(answered, floor)
         if self.stacker:
-            self.stacker.member.maintain(age, self.stacker.history, classes)
+            self.stacker.member.maintain(change, answered, floor, self.stacker.history, classes)
         elif alarmed:
             owners = [gene in alarmed for gene in self.genome.members for _ in heads_of(gene)]
             self.blend.doubt(np.flatnonzero(owners))
-        return age
+        return change.age if change else 0
 
     def weights(self) -> list[float | None]:
         """Each member's share of the blend; a stacker has no such shares."""

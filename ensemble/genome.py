@@ -4,7 +4,10 @@ import zlib
 from typing import Literal
 
 import msgspec
+import numpy as np
 from msgspec import Struct, structs
+
+from ensemble.arrays import Ints
 
 MAX_MEMBERS = 12
 MAX_AGE = 16_000
@@ -55,6 +58,15 @@ class Gene(Struct, frozen=True):
     @property
     def span(self) -> int:
         return sum(oldest - newest for newest, oldest in self.window)
+
+
+def within(window: Window, labels: Ints) -> Ints:
+    """Those of some labels, oldest first, that a window takes. One wholly beyond them takes the oldest."""
+    depth = len(labels)
+    ranges = [(newest, min(oldest, depth)) for newest, oldest in window if newest + 16 <= depth]
+    if not ranges:
+        ranges = [(max(0, depth - (window[0][1] - window[0][0])), depth)]
+    return np.concatenate([labels[depth - oldest : depth - newest] for newest, oldest in ranges[::-1]])
 
 
 class Genome(Struct, frozen=True):

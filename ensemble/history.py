@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features.columns import Column
-from ensemble.genome import MAX_AGE, Window
+from ensemble.genome import MAX_AGE
 from ensemble.tape import PERIOD
 
 CELLS = 1 << 22
@@ -46,17 +46,6 @@ class History(Struct):
     def latest(self, count: int) -> Ints:
         """The slots of the latest labels, oldest first."""
         return np.arange(self.count - min(count, self.size), self.count) % len(self.y)
-
-    def window(self, window: Window, cut: int = 0) -> Ints:
-        """The numbers of a window's labels from number `cut` on, oldest first.
-
-        A window that lies wholly beyond those labels slides forward to the oldest of them.
-        """
-        depth = min(self.size, self.count - cut)
-        ranges = [(newest, min(oldest, depth)) for newest, oldest in window if newest + 16 <= depth]
-        if not ranges:
-            ranges = [(max(0, depth - (window[0][1] - window[0][0])), depth)]
-        return np.concatenate([np.arange(self.count - old, self.count - new) for new, old in ranges[::-1]])
 
     def until(self, count: int) -> "History":
         """A view of the history as it was at an earlier count, less what has since been overwritten."""

@@ -1,16 +1,18 @@
 """One member of the ensemble: when it refits, on what, and within what budget."""
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field
 
 from ensemble.arrays import Floats
 from ensemble.catalogue import DETECTORS, LEARNERS
+from ensemble.concepts import Concepts
+from ensemble.state import clone
 from ensemble.features.columns import Column
-from ensemble.genome import Gene
+from ensemble.genome import Gene, within
 from ensemble.history import History
 from ensemble.pipeline import Pipeline, fit, reads
 from ensemble.tape import PERIOD, Tape
-from ensemble.watch import Watch
+from ensemble.watch import Change, Watch
 
 BUDGET = 4000.0
 """The refit work that a member earns with each label."""
@@ -24,8 +26,9 @@ class Member(Struct):
     seed: int
     watch: Watch
     pipeline: Pipeline | None = None
-    cut: int = 0
-    """Labels before this number belong to a concept that has passed."""
+    as_fitted: Pipeline | None = None
+    """The pipeline before it learned online, and so before any change that is yet to be noticed."""
+    concepts: Concepts = field(default_factory=Concepts)
     due: int = 0
     credit: float = GRANT
     paid_to: int = 0
@@ -56,35 +59,44 @@ class Member(Struct):
         return self.cost + min(BUDGET, self.work / max(1, self.refits) / spacing)
 
     def bind(self, columns: tuple[Column, ...], width: int) -> None:
-        if self.pipeline:
-            self.pipeline.bind(columns, width)
+        for pipeline in (
+            self.pipeline,
+            self.as_fitted,
+            *(concept.pipeline for concept in self.concepts.earlier),
+        ):
+            if pipeline:
+                pipeline.bind(columns, width)
 
     def run(self, x: Floats, tape: Tape, outputs: Floats, head: int) -> None:
         if self.pipeline:
             # A window that leaves out the newest labels must not learn from them between refits either.
             online = self.gene.online and self.gene.window[0][0] == 0
-            self.pipeline.run(x, tape if online else tape.without_labels(), outputs, head, self.heads)
+            self.pipeline.run(x, tape if online else tape.without_labels(), outputs, head)
 
     def review(self, losses: Floats, floor: float, history: History, classes: int) -> bool:
         """Take the losses since the last review; refit if they alarm or one is due. True on an alarm."""
-        age = self.watch.observe(losses, floor)
-        self.maintain(age, history, classes)
-        return age > 0
+        change = self.watch.observe(losses, floor)
+        self.maintain(change, losses, floor, history, classes)
+        return change is not None
 
-    def maintain(self, age: int, history: History, classes: int) -> None:
-        """Refit if the concept changed `age` labels ago, or if a refit is due and the budget allows it."""
+    def maintain(
+        self, change: Change | None, losses: Floats, floor: float, history: History, classes: int
+    ) -> None:
+        """Refit if the concept has changed or come back, or if a refit is due and the budget allows it."""
         self.credit = min(GRANT, self.credit + BUDGET * (history.count - self.paid_to))
         self.paid_to = history.count
-        if age:
-            self.cut = history.count - max(age, LEAST_ROWS)
+        if change:
+            self.concepts.change(history.count - max(change.age, LEAST_ROWS), self.as_fitted, change.usual)
             self.alarm_refits += 1
-        if age or (history.count >= self.due and self.credit > 0):
-            self.refit(history, classes)
+        recalled = self.concepts.recall(history, losses, floor, classes) if self.gene.online else None
+        if change or recalled or (history.count >= self.due and self.credit > 0):
+            self.refit(history, classes, recalled or self.pipeline)
 
-    def refit(self, history: History, classes: int) -> None:
-        labels = history.window(self.gene.window, self.cut)
+    def refit(self, history: History, classes: int, previous: Pipeline | None = None) -> None:
+        labels = within(self.gene.window, self.concepts.labels(history))
         rng = np.random.default_rng([self.seed, self.gene.seed, history.count])
-        self.pipeline, work = fit(self.gene, history, labels, classes, rng, self.pipeline)
+        self.pipeline, work = fit(self.gene, history, labels, classes, rng, previous)
+        self.as_fitted = clone(self.pipeline)
         self.credit, self.work, self.refits = self.credit - work, self.work + work, self.refits + 1
         self.due = history.count + int(len(labels) * LEARNERS[self.gene.learner].growth)
 
@@ -101,4 +113,4 @@ class Member(Struct):
             self.due = 0
 
     def for_serving(self) -> "Member":
-        return structs.replace(self, watch=self.watch.for_serving())
+        return Member(self.gene, self.seed, self.watch.for_serving(), self.pipeline)

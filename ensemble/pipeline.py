@@ -18,7 +18,7 @@ from ensemble.scale import Scale
 from ensemble.tape import Tape
 from ensemble.transform import Transform
 
-_LAST_KIND = {"own": Kind.CALENDAR, "rows": Kind.DEVIATION, "all": max(Kind)}
+_LAST_KIND = {"own": Kind.CALENDAR, "rows": Kind.CHANGES, "all": max(Kind)}
 LEAST_TO_TUNE = 100
 
 
@@ -26,6 +26,7 @@ class Pipeline(Struct):
     transform: Transform
     scale: Scale | None
     form: Form
+    heads: int
     settings: dict[str, float]
 
     @property
@@ -39,12 +40,18 @@ class Pipeline(Struct):
         if self.scale:
             self.scale.bind(columns)
 
-    def run(self, x: Floats, tape: Tape, outputs: Floats, head: int, heads: int) -> None:
+    def run(self, x: Floats, tape: Tape, outputs: Floats, head: int) -> None:
         scale = self.scale
         labels = scale.learned(x, tape.rows, tape.labels) if scale else tape.labels
         self.form.run(self.transform.apply(x), tape.rows, labels, outputs, head)
         if scale:
-            scale.restore(x, outputs, tape.first_new, head, heads)
+            scale.restore(x, outputs, tape.first_new, head, self.heads)
+
+    def loss(self, x: Floats, y: Floats, classes: int) -> float:
+        """Its steadiest head's mean loss on some rows, from which it learns nothing."""
+        tape, outputs = Tape.predicting(len(y)), np.empty((len(y), self.heads, max(1, classes)))
+        self.run(x, tape, outputs, 0)
+        return float(losses(outputs, tape.rows, y, np.zeros(1, np.int64), bool(classes)).mean())
 
 
 def reads(gene: Gene, column: Column) -> bool:
@@ -71,7 +78,7 @@ def fit(
     settings, tuning = _tune(gene, sample, previous.settings if previous else learner.settings(gene.settings))
     form, work = learner.fit(replace(sample, previous=previous.form if previous else None), settings)
     settings = {name: float(value) for name, value in settings.items()}
-    return Pipeline(transform, scale, form, settings), 4e5 + 8 * x.size + tuning + work
+    return Pipeline(transform, scale, form, learner.heads, settings), 4e5 + 8 * x.size + tuning + work
 
 
 def _tune(gene: Gene, sample: Sample, start: Settings) -> tuple[Settings, float]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -19,6 +20,13 @@ WORTHY = 1.5
 """An alarm needs the loss to have grown by this factor."""
 DRIFTING = 256
 """For this many labels after an alarm, the detector's state is `drifting`."""
+
+
+class Change(NamedTuple):
+    age: int
+    """How many labels ago it began."""
+    usual: float
+    """The mean loss before it."""
 
 
 class Watch(Struct, dict=True):
@@ -48,8 +56,8 @@ class Watch(Struct, dict=True):
         latest = np.arange(max(0, self.count - 512), self.count) % MEMORY
         return float(self.recent[latest].mean()) if self.count else None
 
-    def observe(self, losses: Floats, floor: float) -> int:
-        """Take some losses (NaN is skipped). On an alarm, say how many labels ago the change began; else 0.
+    def observe(self, losses: Floats, floor: float) -> Change | None:
+        """Take some losses (NaN is skipped). On an alarm, give the change.
 
         A loss under `floor` is too small to matter.
         """
@@ -63,13 +71,13 @@ class Watch(Struct, dict=True):
             self.fed += fresh
             if len(self.fed) > MOST_FED:
                 self._restart(self.fed[-MOST_FED // 4 :])
-            return 0
-        age, growth = _change(self.recent, self.count, usual, floor)
+            return None
+        age, before, after = _change(self.recent, self.count, usual)
         self._restart([])
-        if growth < WORTHY:
-            return 0
+        if after < WORTHY * max(before, floor):
+            return None
         self.count, self.used, self.alarms = 0, 0, self.alarms + 1
-        return age
+        return Change(age, before)
 
     def for_serving(self) -> "Watch":
         """Only what says whether it is drifting."""
@@ -106,8 +114,8 @@ def _signal(
 
 
 @kernel
-def _change(recent: Floats, count: int, usual: float, floor: float) -> tuple[int, float]:
-    """The age of the likeliest step up in the loss, and the factor by which it grew."""
+def _change(recent: Floats, count: int, usual: float) -> tuple[int, float, float]:
+    """The age of the likeliest step up in the loss, and the mean loss before and after it."""
     held = min(count, MEMORY)
     sums = np.zeros((held + 1, 2))
     for age in range(held):
@@ -121,6 +129,5 @@ def _change(recent: Floats, count: int, usual: float, floor: float) -> tuple[int
         if score > best:
             best, found = score, age
     if not found:
-        return 0, 0.0
-    before = (sums[held, 1] - sums[found, 1]) / (held - found)
-    return found, sums[found, 1] / found / max(before, floor)
+        return 0, usual, 0.0
+    return found, (sums[held, 1] - sums[found, 1]) / (held - found), sums[found, 1] / found

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemble.features import label_history, row_history
-from ensemble.features.columns import Column, Kind
+from ensemble.features.columns import Column
 from ensemble.features.series import Series, cadence
 from ensemble.features.table import Features
 from ensemble.history import History
@@ -26,8 +26,5 @@ def revise(features: Features, history: History, classes: int) -> list[Column]:
     if (step := cadence(timeline)) != timeline.cadence:
         timeline.set_cadence(step)
     of_labels = label_history.choose(Series.of(timeline, 8192), classes)
-    of_rows = row_history.choose(
-        timeline, Series.of(timeline, 4096), classes, of_labels, set(features.columns)
-    )
-    numeric = {column.feature for column in kept if column.kind == Kind.NUMBER}
-    return [*kept, *of_labels, *(column for column in of_rows if column.feature in numeric)]
+    of_rows = row_history.choose(timeline, history, classes, of_labels)
+    return [*kept, *of_labels, *(column for column in of_rows if column.source in kept)]

@@ -15,7 +15,9 @@ class Kind(IntEnum):
     """Part `span` of the row's time; see `calendar.py`."""
     DEVIATION = 10
     """A feature less its mean over the `span` rows before."""
-    SINCE_LABEL = 11
+    CHANGES = 11
+    """How often a category has changed in the last `span` rows."""
+    SINCE_LABEL = 12
     """A feature less its value in the latest labelled row."""
     LABEL = 20
     """The latest known label, or the one `span` labels before it."""
@@ -45,6 +47,13 @@ class Column(Struct, frozen=True, order=True, array_like=True, cache_hash=True):
     def given(self) -> bool:
         """Whether events carry it."""
         return self.kind <= Kind.CATEGORY
+
+    @property
+    def source(self) -> "Column | None":
+        """The given column whose history this is, if it is one's."""
+        if not Kind.DEVIATION <= self.kind < Kind.LABEL:
+            return None
+        return Column(Kind.CATEGORY if self.kind == Kind.CHANGES else Kind.NUMBER, self.feature)
 
     @property
     def historical(self) -> bool:

@@ -2,72 +2,96 @@
 
 import numpy as np
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Array, Floats, Ints, kernel
 from ensemble.features import timeline as line
 from ensemble.features.columns import LATEST_LABEL, Column, Kind
-from ensemble.features.series import Series, tamed
+from ensemble.features.series import Series, class_codes, tamed
 from ensemble.features.timeline import MAX_SPAN, Timeline
+from ensemble.history import History
+from ensemble.sample import Table
+from ensemble.steps.relevance import unexplained
 
+LEAST_ROWS, ROWS = 128, 4096
 SPANS = (1, 3, 8, 24, 64, 192)
-MOST_CHOSEN = 8
+MOST_CHOSEN = 6
 MOST_CHANGES = 12
 EDGES = np.array([-2.0, -1.0, -0.4, 0.0, 0.4, 1.0, 2.0])
 """The bins of a deviation, in units of its mean size."""
 
 
-def choose(
-    timeline: Timeline, series: Series, classes: int, chosen: list[Column], had: set[Column]
-) -> list[Column]:
-    """Deviations that explain what a linear model of the row and the latest label leaves unexplained."""
-    known = ~np.isnan(series.labels)
-    if known.sum() < 32 or not timeline.tracked:
+def choose(timeline: Timeline, history: History, classes: int, of_labels: list[Column]) -> list[Column]:
+    """The columns that explain what a few trees on the other columns leave unexplained."""
+    if history.count < LEAST_ROWS or not timeline.tracked:
         return []
-    values = tamed(timeline.cells[series.slots, line.FEATURES :])
-    persistence = (values[1:] * values[:-1]).mean(axis=0)
-    ordered = np.flatnonzero(persistence > max(0.2, 4 / len(values) ** 0.5))
-    if not len(ordered):
+    series = Series.of(timeline, ROWS)
+    known, residuals = _residuals(timeline, series, history, classes)
+    if known.sum() < LEAST_ROWS:
         return []
-    signals = series.signals(series.labels, classes)
-    basis = (
-        np.column_stack((values, series.signals(series.latest, classes), np.ones(len(values))))
-        * known[:, None]
-    )
-    residuals = signals - basis @ np.linalg.solve(basis.T @ basis + np.eye(basis.shape[1]), basis.T @ signals)
-    sums = np.cumsum(np.vstack((np.zeros(len(ordered)), values[:, ordered])), axis=0).T.copy()
-    names = [timeline.tracked[index] for index in ordered]
+    values = timeline.cells[series.slots, line.FEATURES :]
+    text = np.array([column.kind == Kind.CATEGORY for column in timeline.tracked])
+    codes = np.nan_to_num(values[:, text], nan=-1)
+    values[:, ~text], values[:, text] = tamed(values[:, ~text]), np.roll(codes, -1, axis=0) != codes
+    persistent = ~text & ((values[1:] * values[:-1]).mean(axis=0) > max(0.2, 4 / len(values) ** 0.5))
+    sums = np.cumsum(np.vstack((np.zeros(len(text)), values)), axis=0).T.copy()
+    had = {(timeline.tracked.index(c.source), c.span) for c in history.columns if c.source and c.span}
 
     def gain(candidate: tuple[int, int], subtract: bool = False) -> float:
+        # A feature that does not persist is judged on its past alone, or it would stand in for itself.
         feature, span = candidate
-        # A column in use has an edge, so that spans do not change on noise.
-        edge = 1.03 if Column(Kind.DEVIATION, names[feature], span) in had else 1.0
-        return edge * _explain(sums[feature], series.first, known, span, residuals, subtract)
+        explained = _explain(
+            sums[feature], persistent[feature], series.first, known, span, residuals, subtract
+        )
+        return explained * (1.03 if candidate in had else 1.0)  # so that spans do not change on noise
 
     spans = [span for span in SPANS if span < len(values) / 3]
-    candidates = {(feature, span) for feature in range(len(names)) for span in spans}
-    candidates |= {
-        (names.index(c.feature), c.span) for c in had if c.kind == Kind.DEVIATION and c.feature in names
-    }
-    shortlist = sorted(sorted(candidates), key=gain)[-2 * MOST_CHOSEN :]
-    columns = []
+    candidates = had | {(j, span) for j in range(len(text)) for span in spans[:: 1 if persistent[j] else 3]}
+    shortlist, columns = sorted(sorted(candidates), key=gain)[-2 * MOST_CHOSEN :], []
     for _ in range(MOST_CHOSEN):
         feature, span = max(shortlist, key=gain)
-        if gain((feature, span)) < max(0.004, 30 / known.sum()) * (residuals**2).sum() + 1e-9:
+        if gain((feature, span)) < max(0.005, 32 / known.sum()) * (residuals**2).sum() + 1e-9:
             break
         for reach in (0.35, 0.2, 0.1, 0.05, 0.02):
             near = {min(MAX_SPAN, max(1, round(span * (1 + side * reach)))) for side in (-1, 0, 1)}
             span = max(((feature, other) for other in sorted(near)), key=gain)[1]
         gain((feature, span), subtract=True)
-        columns.append(Column(Kind.DEVIATION, names[feature], span))
-    if LATEST_LABEL in chosen and not classes:
-        # How the label has changed depends on how the features have, often only jointly.
-        strength = abs(signals.T @ values[:, ordered])[0]
-        columns += [Column(Kind.SINCE_LABEL, names[j]) for j in np.argsort(-strength)[:MOST_CHANGES]]
+        kind = Kind.CHANGES if text[feature] else Kind.DEVIATION
+        columns.append(Column(kind, timeline.tracked[feature].feature, span))
+    # The features' changes often matter only jointly, which no test of one at a time can see.
+    strength = abs(series.signals(series.labels, classes).T @ values).sum(axis=0)
+    strongest = [timeline.tracked[j].feature for j in np.argsort(-strength) if persistent[j]][:MOST_CHANGES]
+    if LATEST_LABEL in of_labels and not classes:
+        columns += [Column(Kind.SINCE_LABEL, feature) for feature in strongest]
+    elif columns and classes <= 2:
+        columns += [Column(Kind.DEVIATION, feature, 1) for feature in strongest]
     return columns
+
+
+def _residuals(timeline: Timeline, series: Series, history: History, classes: int) -> tuple[Array, Floats]:
+    """Which rows of the series the history holds, and their residuals, which are 0 for the others."""
+    slots = history.latest(ROWS)
+    slots = slots[history.numbers[slots] >= timeline.count - len(series.slots)]
+    places = np.zeros(len(timeline.links), np.int64)
+    places[series.slots] = np.arange(len(series.slots))
+    rows = places[history.numbers[slots] % len(places)]
+    known, residuals = (
+        np.zeros(len(series.slots), bool),
+        np.zeros((len(series.slots), 4 if classes > 2 else 1)),
+    )
+    if len(rows):
+        usable = [
+            index for index, column in enumerate(history.columns) if not (column.source and column.span)
+        ]
+        y = history.y[slots] if classes else tamed(history.y[slots])
+        left = unexplained(
+            Table(history.columns, usable, history.x[slots], y, classes, np.random.default_rng(0))
+        )
+        known[rows], residuals[rows] = True, left @ class_codes(classes) if classes > 2 else left[:, :1]
+    return known, residuals
 
 
 @kernel
 def _explain(
-    sums: Floats, first: Ints, known: np.ndarray, span: int, residuals: Floats, subtract: bool
+    sums: Floats, own: bool, first: Ints, known: Array, span: int, residuals: Floats, subtract: bool
 ) -> float:
     """The squared residual explained by a feature's binned deviation. `sums` is its running total."""
     count, signals = residuals.shape
@@ -75,7 +99,7 @@ def _explain(
     for row in range(count):
         start = max(row - span, first[row])
         if start < row:
-            deviations[row] = sums[row + 1] - sums[row] - (sums[row] - sums[start]) / (row - start)
+            deviations[row] = own * (sums[row + 1] - sums[row]) - (sums[row] - sums[start]) / (row - start)
             size += abs(deviations[row]) / count
     bins, totals, counts = (
         np.zeros(count, np.uint8),

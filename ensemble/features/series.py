@@ -42,17 +42,17 @@ class Series:
         """(rows, signals): labels as a few centred numbers, with 0 where there is none."""
         known = ~np.isnan(labels)
         if classes:
-            codes = (
-                np.arange(2.0)[:, None]
-                if classes <= 2
-                else np.random.default_rng(0).normal(size=(classes, 4))
-            )
-            values = codes[labels[known].astype(int)]
+            values = class_codes(classes)[labels[known].astype(int)]
         else:
             values = tamed(labels[known])[:, None]
         signals = np.zeros((len(labels), values.shape[1]))
         signals[known] = values - values.mean(axis=0) if len(values) else values
         return signals
+
+
+def class_codes(classes: int) -> Floats:
+    """(classes, signals): a few fixed numbers that stand for each class."""
+    return np.arange(2.0)[:, None] if classes <= 2 else np.random.default_rng(0).normal(size=(classes, 4))
 
 
 def tamed(values: Floats) -> Floats:

@@ -42,17 +42,17 @@ class Features(Struct, dict=True):
 
     def set_columns(self, columns: Iterable[Column]) -> None:
         self.columns = tuple(sorted(set(columns)))
-        self.timeline.track([column.feature for column in self.columns if column.kind == Kind.NUMBER])
+        self.timeline.track([column for column in self.columns if column.given])
         self.__dict__.clear()
 
     @cached_property
     def _plan(self) -> _Plan:
         indexed = list(enumerate(self.columns))
         fields = {(c.feature, c.kind == Kind.CATEGORY): index for index, c in indexed if c.given}
-        tracked = self.timeline.tracked
+        places, tracked = {c: index for index, c in indexed}, self.timeline.tracked
         recipes = [
-            (index, c.kind, c.span, fields[c.feature, False], line.FEATURES + tracked.index(c.feature))
-            if c.kind < Kind.LABEL
+            (index, c.kind, c.span, places[c.source], line.FEATURES + tracked.index(c.source))
+            if c.source
             else (index, c.kind, c.span, 0, 0)
             for index, c in indexed
             if c.historical
@@ -60,7 +60,7 @@ class Features(Struct, dict=True):
         return _Plan(
             fields,
             np.array([(i, c.span) for i, c in indexed if c.kind == Kind.CALENDAR], np.int64).reshape(-1, 2),
-            np.array([fields[feature, False] for feature in tracked], np.int64),
+            np.array([places[column] for column in tracked], np.int64),
             np.array(recipes, np.int64).reshape(-1, 5),
         )
 

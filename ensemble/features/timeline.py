@@ -10,12 +10,12 @@ import numpy as np
 from msgspec import Struct, structs
 
 from ensemble.arrays import Floats, Ints, kernel
-from ensemble.features.columns import Kind
+from ensemble.features.columns import Column, Kind
 
 SIZE = 1 << 14
 BUCKETS = 1 << 12
 MAX_TRACKED = 64
-"""Only this many numeric features get history features."""
+"""Only this many features get history features."""
 MAX_SPAN = 512
 SEASONS = 5
 """How many earlier seasons make a typical one."""
@@ -35,7 +35,7 @@ class Timeline(Struct):
     """(size, 2 + tracked features)"""
     heads: Ints
     """(2, BUCKETS): the newest row for a hash of key and step, and for a hash of the key."""
-    tracked: list[str] = []
+    tracked: list[Column] = []
     count: int = 0
     cadence: float = 0.0
     """The seconds in a step, where rows come at regular times. At 0 a step is one row of a key."""
@@ -48,7 +48,7 @@ class Timeline(Struct):
         """The rows still held, oldest first."""
         return np.arange(max(0, self.count - len(self.links)), self.count)
 
-    def track(self, features: list[str]) -> None:
+    def track(self, features: list[Column]) -> None:
         kept = [feature for feature in self.tracked if feature in features]
         wanted = [*kept, *(feature for feature in features if feature not in kept)][:MAX_TRACKED]
         if wanted != self.tracked:
@@ -207,17 +207,19 @@ def derive(
     for recipe in range(len(recipes)):
         kind, span = recipes[recipe, 1], recipes[recipe, 2]
         value = math.nan
-        if kind == Kind.DEVIATION:
+        if kind <= Kind.CHANGES:
             while rows < span and previous >= oldest:
                 scratch[0, rows] = previous & mask
                 previous, rows = links[previous & mask, PREVIOUS], rows + 1
-            total, found, source = 0.0, 0, recipes[recipe, 4]
+            own, source = x[recipes[recipe, 3]], recipes[recipe, 4]
+            total, found = 0.0, 0
             for index in range(min(span, rows)):
                 cell = cells[scratch[0, index], source]
-                if not math.isnan(cell):
+                if kind == Kind.CHANGES:
+                    total, own = total + (cell != own and not (math.isnan(cell) and math.isnan(own))), cell
+                elif not math.isnan(cell):
                     total, found = total + cell, found + 1
-            if found:
-                value = x[recipes[recipe, 3]] - total / found
+            value = total if kind == Kind.CHANGES else own - total / found if found else math.nan
         elif kind == Kind.LABEL_LAG:
             value = _label_at(links, cells, heads, oldest, now, key, step - span)
         elif latest_slot < 0:

@@ -8,115 +8,83 @@ from msgspec import Struct
 from ensemble.arrays import Floats, Ints, Singles, kernel
 from ensemble.forms.maths import draw, pad, softmax
 
-HIDDEN = 32
-"""The units in each of the two hidden layers. A constant lets the compiler unroll the loops."""
-BATCH = 16
+BATCH = 32
 LIVE, AVERAGE, GRADIENT, MOMENTUM, SQUARES = range(5)
-SEEN, STORED, RANDOM = range(3)
+UPDATES, STORED, RANDOM = range(3)
+LEAK = np.float32(0.1)
 
 
 class Dense(Struct, tag=True):
-    """Its heads are the running average of the weights, and the weights themselves."""
+    """Two hidden layers. Its heads are the running average of the weights, and the weights themselves."""
 
     classify: bool
     identities: Ints
     """What each input means, so that a refit can carry its weights over."""
     layers: Singles
-    """(5, inputs + 1 + HIDDEN + 1 + width, HIDDEN), for LIVE to SQUARES. The rows are each input's
-    weights, a bias, each first-layer unit's weights, a bias, and each output's weights. The last unit
-    of the second layer is held at 1, to give the outputs a bias."""
+    """(5, inputs + 1 + units + width, units), for LIVE to SQUARES. The rows are the weights from each
+    input, from each first-layer unit, and to each output. The last input and the last unit of each
+    layer are held at 1, which gives the next layer its bias."""
     points: Singles
-    """(capacity, inputs), a ring."""
+    """(capacity, inputs + 1), a ring."""
     labels: Floats
     counters: Ints
     rate: float
-    replays: int
+    fresh: int
+    """A step of training comes after this many labels. Draws from the ring fill the rest of its batch."""
+
+    @property
+    def step_cost(self) -> float:
+        return 2500 + 3 * self.layers[0].size
 
     @property
     def cost(self) -> float:
-        return 100 + self.layers[0].size * (0.25 + 0.16 * (1 + self.replays))
+        return 400 + 0.15 * self.layers[0].size + self.step_cost / self.fresh
 
     def run(self, z: Singles, rows: Ints, labels: Floats, outputs: Floats, head: int) -> None:
         memory = self.points, self.labels, self.counters
-        _run(self.classify, self.layers, memory, self.rate, self.replays, z, rows, labels, outputs, head)
+        _run(self.classify, self.layers, memory, self.rate, self.fresh, z, rows, labels, outputs, head)
 
     def train(self, steps: int) -> None:
-        _train(self.classify, self.layers, (self.points, self.labels, self.counters), self.rate, steps)
+        _train(self.classify, self.layers, (self.points, self.labels, self.counters), self.rate, 0, steps)
 
     def widen(self, width: int) -> None:
         known = self.layers.shape[1]
-        self.layers = pad(self.layers, 1, len(self.identities) + HIDDEN + 2 + width)
+        self.layers = pad(self.layers, 1, self.points.shape[1] + self.layers.shape[2] + width)
         self.layers[:GRADIENT, known:, -1] = -1
 
 
 @kernel
-def _forward(classify: bool, weights: Singles, point: Singles, units: Singles, scores: Singles) -> None:
-    """units (4, HIDDEN): the two layers' activations, then room for their errors."""
-    inputs = len(point)
-    for u in range(HIDDEN):
-        units[0, u], units[1, u] = weights[inputs, u], weights[inputs + 1 + HIDDEN, u]
-    for j in range(inputs):
-        for u in range(HIDDEN):
-            units[0, u] += point[j] * weights[j, u]
-    for u in range(HIDDEN):
-        units[0, u] = max(units[0, u], np.float32(0.1) * units[0, u])
-    for j in range(HIDDEN):
-        active = units[0, j]
-        for u in range(HIDDEN):
-            units[1, u] += active * weights[inputs + 1 + j, u]
-    for u in range(HIDDEN):
-        units[1, u] = max(units[1, u], np.float32(0.1) * units[1, u])
-    units[1, HIDDEN - 1] = 1
-    for k in range(len(scores)):
-        total = np.float32(0)
-        for u in range(HIDDEN):
-            total += units[1, u] * weights[inputs + HIDDEN + 2 + k, u]
-        scores[k] = total
-    if classify:
-        softmax(scores)
+def _split(weights: Singles, inputs: int) -> tuple[Singles, Singles, Singles]:
+    return weights[:inputs], weights[inputs : inputs + weights.shape[1]], weights[inputs + weights.shape[1] :]
 
 
 @kernel
-def _learn(
-    classify: bool,
-    layers: Singles,
-    counters: Ints,
-    rate: float,
-    point: Singles,
-    label: float,
-    units: Singles,
-    scores: Singles,
+def _activate(units: Singles) -> None:
+    flat = units.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = flat[i] if flat[i] > 0 else LEAK * flat[i]
+    for i in range(units.shape[-1] - 1, len(flat), units.shape[-1]):
+        flat[i] = 1
+
+
+@kernel
+def _forward(
+    weights: tuple[Singles, ...], points: Singles, first: Singles, second: Singles, scores: Singles
 ) -> None:
-    weights, gradient, inputs = layers[LIVE], layers[GRADIENT], len(point)
-    _forward(classify, weights, point, units, scores)
-    if classify:
-        scores[int(label)] -= 1
-    else:
-        scores[0] = max(-2.0, min(scores[0] - label, 2.0))
-    units[3] = 0
-    for k in range(len(scores)):
-        error, at = scores[k], inputs + HIDDEN + 2 + k
-        for u in range(HIDDEN):
-            units[3, u] += error * weights[at, u]
-            gradient[at, u] += error * units[1, u]
-    units[3, HIDDEN - 1] = 0
-    for u in range(HIDDEN):
-        units[3, u] *= np.float32(1) if units[1, u] > 0 else np.float32(0.1)
-        gradient[inputs + 1 + HIDDEN, u] += units[3, u]
-    for j in range(HIDDEN):
-        total, active = np.float32(0), units[0, j]
-        for u in range(HIDDEN):
-            total += units[3, u] * weights[inputs + 1 + j, u]
-            gradient[inputs + 1 + j, u] += active * units[3, u]
-        units[2, j] = total if active > 0 else np.float32(0.1) * total
-    for u in range(HIDDEN):
-        gradient[inputs, u] += units[2, u]
-    for j in range(inputs):
-        for u in range(HIDDEN):
-            gradient[j, u] += point[j] * units[2, u]
-    counters[SEEN] += 1
-    if counters[SEEN] % BATCH == 0:
-        _adam(layers.reshape(5, -1), counters[SEEN] // BATCH, rate)
+    """For one point or for a batch of them."""
+    _activate(np.dot(points, weights[0], first))
+    _activate(np.dot(first, weights[1], second))
+    np.dot(second, weights[2].T, scores)
+
+
+@kernel
+def _through(errors: Singles, units: Singles) -> None:
+    """Take a batch's errors back through the activation."""
+    flat, active = errors.reshape(-1), units.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] *= np.float32(1) if active[i] > 0 else LEAK
+    for i in range(len(errors)):
+        errors[i, -1] = 0
 
 
 @kernel
@@ -124,26 +92,52 @@ def _adam(layers: Singles, updates: int, rate: float) -> None:
     live, average, gradient = layers[LIVE], layers[AVERAGE], layers[GRADIENT]
     momentum, squares = layers[MOMENTUM], layers[SQUARES]
     step, keep = np.float32(rate), np.float32(1 - 0.03 * rate)
-    fade, pull = np.float32(max(0.003, 1 / updates)), np.float32(max(0.01, min(1.0, 5 / updates)))
+    fade, pull = np.float32(max(0.005, 1 / updates)), np.float32(max(0.02, min(1.0, 5 / updates)))
     for i in range(len(live)):
         # The small constants keep idle weights' moments from decaying into slow subnormal numbers.
-        momentum[i] += np.float32(0.2) * (gradient[i] + np.float32(1e-12) - momentum[i])
+        momentum[i] += np.float32(0.3) * (gradient[i] + np.float32(1e-12) - momentum[i])
         squares[i] += fade * (gradient[i] * gradient[i] + np.float32(1e-4) - squares[i])
         live[i] = keep * live[i] - step * momentum[i] / np.sqrt(squares[i])
         average[i] += pull * (live[i] - average[i])
-        gradient[i] = 0
 
 
 @kernel
 def _train(
-    classify: bool, layers: Singles, memory: tuple[Singles, Floats, Ints], rate: float, steps: int
+    classify: bool, layers: Singles, memory: tuple[Singles, Floats, Ints], rate: float, fresh: int, steps: int
 ) -> None:
+    """Take steps of training on batches that each begin with the `fresh` latest points."""
     points, answers, counters = memory
-    units = np.empty((4, HIDDEN), np.float32)
-    scores = np.empty(layers.shape[1] - points.shape[1] - HIDDEN - 2, np.float32)
+    inputs, stored, random = points.shape[1], counters[STORED], counters[RANDOM:]
+    weights, gradients = _split(layers[LIVE], inputs), _split(layers[GRADIENT], inputs)
+    batch, wanted = np.empty((BATCH, inputs), np.float32), np.empty(BATCH)
+    units, errors = (
+        np.empty((4, BATCH, layers.shape[2]), np.float32),
+        np.empty((BATCH, len(weights[2])), np.float32),
+    )
+    first, second, first_errors, second_errors = units[0], units[1], units[2], units[3]
     for _ in range(steps):
-        slot = draw(counters[RANDOM:], min(counters[STORED], len(answers)))
-        _learn(classify, layers, counters, rate, points[slot], answers[slot], units, scores)
+        for i in range(BATCH):
+            # A third of the draws are from the latest labels, so that a new concept soon outweighs the old.
+            depth = min(stored, 1 + len(answers) // 16 if fresh and i % 3 == 0 else len(answers))
+            slot = stored - 1 - (i if i < fresh else draw(random, depth))
+            slot %= len(answers)
+            for j in range(inputs):
+                batch[i, j] = points[slot, j]
+            wanted[i] = answers[slot]
+        _forward(weights, batch, first, second, errors)
+        for i in range(BATCH):
+            if classify:
+                softmax(errors[i])
+                errors[i, int(wanted[i])] -= 1
+            else:
+                errors[i, 0] = max(-2.0, min(errors[i, 0] - wanted[i], 2.0))
+        np.dot(errors.T, second, gradients[2])
+        _through(np.dot(errors, weights[2], second_errors), second)
+        np.dot(first.T, second_errors, gradients[1])
+        _through(np.dot(second_errors, weights[1].T, first_errors), first)
+        np.dot(batch.T, first_errors, gradients[0])
+        counters[UPDATES] += 1
+        _adam(layers.reshape(5, -1), counters[UPDATES], rate)
 
 
 @kernel
@@ -152,7 +146,7 @@ def _run(
     layers: Singles,
     memory: tuple[Singles, Floats, Ints],
     rate: float,
-    replays: int,
+    fresh: int,
     z: Singles,
     rows: Ints,
     labels: Floats,
@@ -160,12 +154,18 @@ def _run(
     head: int,
 ) -> None:
     points, answers, counters = memory
-    units, scores = np.empty((4, HIDDEN), np.float32), np.empty(outputs.shape[2], np.float32)
+    point, scores = np.ones(points.shape[1], np.float32), np.empty(outputs.shape[2], np.float32)
+    first, second = np.empty(layers.shape[2], np.float32), np.empty(layers.shape[2], np.float32)
+    average, live = _split(layers[AVERAGE], len(point)), _split(layers[LIVE], len(point))
     for step in range(len(rows)):
         row, label = rows[step], labels[step]
         if math.isnan(label):
+            for j in range(z.shape[1]):
+                point[j] = z[row, j]
             for h in range(2):
-                _forward(classify, layers[AVERAGE - h], z[row], units, scores)
+                _forward(live if h else average, point, first, second, scores)
+                if classify:
+                    softmax(scores)
                 for k in range(len(scores)):
                     outputs[row, head + h, k] = scores[k]
             continue
@@ -174,8 +174,5 @@ def _run(
             points[slot, j] = z[row, j]
         answers[slot] = label
         counters[STORED] += 1
-        for replay in range(replays + 1):
-            _learn(classify, layers, counters, rate, points[slot], answers[slot], units, scores)
-            # Every other draw is from the latest labels, so that a new concept soon outweighs the old.
-            depth = min(counters[STORED], len(answers) if replay % 2 == 0 else 1 + len(answers) // 16)
-            slot = (counters[STORED] - 1 - draw(counters[RANDOM:], depth)) % len(answers)
+        if counters[STORED] % fresh == 0:
+            _train(classify, layers, memory, rate, fresh, 1)

@@ -1,7 +1,7 @@
 """Gradient-boosted trees.
 
 Libraries grow one tree a class and take several times as long on windows this small. Here a tree is
-grown on one random blend of the classes' gradients, and its leaves hold a value for every class.
+grown on the summed gradient of a random half of the classes, and its leaves hold a value for every class.
 """
 
 import numpy as np
@@ -38,10 +38,10 @@ def boost(sample: Sample, settings: Settings) -> tuple[Trees, float, Floats]:
     trees = int(settings["trees"] * min(1.0, 0.4 + count / 2000))
     leaves = int(min(settings["leaves"], 3 + count // 16))
     drawn = min(ROWS_A_TREE, max(min(count, 32), int(0.7 * count)))
-    tried = max(min(inputs, 4), int(min(inputs * settings["inputs"], 4 * inputs**0.5)))
+    tried = max(min(inputs, 8), int(min(inputs * settings["inputs"], 4 * inputs**0.5)))
     least = int(min(settings["least"], 2 + count // 100))
     branches, thresholds, values, depth, gains = _boost(
-        _bin(sample.z, edges),
+        _bin(np.ascontiguousarray(sample.z.T), edges),
         edges,
         sample.y,
         sample.classes,
@@ -59,24 +59,21 @@ def boost(sample: Sample, settings: Settings) -> tuple[Trees, float, Floats]:
         values=np.repeat(values[:, None], len(SPEEDS), axis=1),
         rates=SPEEDS * settings["adaptation"] * (4 if sample.classes else 1),
     )
-    each = (
-        drawn * (2.2 * tried + 20 + 3 * sample.width)
-        + 110 * leaves * tried
-        + count * (4 + 0.3 * sample.width)
-    )
+    each = drawn * (tried + 12 + 2 * sample.width) + 40 * leaves * tried + count * (3 + 0.2 * sample.width)
     return form, 6 * sample.z.size + trees * each, gains
 
 
 @kernel
-def _bin(z: Singles, edges: Singles) -> NDArray[np.uint8]:
+def _bin(columns: Singles, edges: Singles) -> NDArray[np.uint8]:
     """(inputs, rows): how many of its input's edges each value exceeds."""
-    bins = np.empty((z.shape[1], len(z)), np.uint8)
-    for row in range(len(z)):
-        for j in range(z.shape[1]):
-            value, passed = z[row, j], np.int32(0)
-            for b in range(BINS):
-                passed += np.int32(value > edges[j, b])
-            bins[j, row] = passed
+    bins, passed = np.empty(columns.shape, np.uint8), np.empty(columns.shape[1], np.int32)
+    for j in range(len(columns)):
+        passed[:] = 0
+        for edge in edges[j]:
+            for row in range(len(passed)):
+                passed[row] += np.int32(columns[j, row] > edge)
+        for row in range(len(passed)):
+            bins[j, row] = passed[row]
     return bins
 
 
@@ -85,6 +82,18 @@ def _shuffle_front(items: Nodes, count: int, random: Ints) -> None:
     for i in range(count):
         other = i + draw(random, len(items) - i)
         items[i], items[other] = items[other], items[i]
+
+
+@kernel
+def _add_leaves(values: Singles, reached: NDArray[np.uint8], scores: Singles) -> None:
+    if scores.shape[1] > 4:
+        for row in range(len(scores)):
+            for k in range(scores.shape[1]):
+                scores[row, k] += values[reached[row], k]
+    else:  # the same, with the long loop inside
+        for k in range(scores.shape[1]):
+            for row in range(len(scores)):
+                scores[row, k] += values[reached[row], k]
 
 
 @kernel
@@ -110,16 +119,20 @@ def _boost(
     errors, curvatures = np.empty((drawn, width), np.float32), np.ones((drawn, width), np.float32)
     gradients, picked = np.empty((drawn, 2), np.float32), np.empty((drawn, tried), np.uint8)
     signs, reached = np.ones(width, np.float32), np.empty(count, np.uint8)
+    order = np.arange(width).astype(np.uint32)
     sums, gains = np.empty((size, 2, width), np.float32), np.zeros(inputs)
     for tree in range(trees):
         _shuffle_front(rows, drawn, random)
         _shuffle_front(columns, tried, random)
+        _shuffle_front(order, width, random)
         for k in range(width):
-            signs[k] = 2 * draw(random, 2) - 1 if classes > 2 else k == 0
+            signs[order[k]] = k < width // 2 if classes > 2 else order[k] == 0
+        for j in range(tried):
+            column_bins = bins[columns[j]]
+            for i in range(drawn):
+                picked[i, j] = column_bins[rows[i]]
         for i in range(drawn):
             row = rows[i]
-            for j in range(tried):
-                picked[i, j] = bins[columns[j], row]
             if not classes:
                 errors[i, 0] = y[row] - scores[row, 0]
                 gradients[i, 0], gradients[i, 1] = errors[i, 0], 1.0
@@ -155,14 +168,12 @@ def _boost(
                 sums[node, 0, k] += errors[i, k]
                 sums[node, 1, k] += curvatures[i, k]
         # With two classes, both logits move, so each takes half of the step.
-        step, penalty = (shrinkage * (0.5 if classes == 2 else 1.0), 1.0) if classes else (shrinkage, 3.0)
+        step, penalty = (shrinkage * (0.5 if classes == 2 else 1.0), 0.4) if classes else (shrinkage, 3.0)
         for leaf in range(size):
             for k in range(width):
                 newton = sums[leaf, 0, k] / (sums[leaf, 1, k] + penalty)
                 values[first + leaf, k] = step * (max(-4.0, min(newton, 4.0)) if classes else newton)
-        for row in range(count):
-            for k in range(width):
-                scores[row, k] += values[first + reached[row], k]
+        _add_leaves(values[first : first + size], reached, scores)
     values[:size] += start
     return branches, thresholds, values, deepest, gains
 
@@ -171,9 +182,9 @@ LEARNER = Learner(
     fit,
     len(SPEEDS),
     {
-        "trees": (48, 24, 96),
+        "trees": (64, 24, 128),
         "leaves": (24, 6, 12, 48),
-        "shrinkage": (0.15, 0.07, 0.3),
+        "shrinkage": (0.12, 0.06, 0.25),
         "inputs": (0.6, 0.3, 1.0),
         "least": (8, 3, 25),
         "adaptation": (0.2, 0.02, 0.07, 0.4),

@@ -7,43 +7,65 @@ from ensemble.arrays import Floats, Ints, Singles, kernel
 
 BINS = 64
 Bytes = NDArray[np.uint8]
+Pairs = NDArray[np.complex64]
+"""A gradient and its weight, held as one number so that one addition serves both."""
 
 
 @kernel
-def _histogram(bins: Bytes, pairs: NDArray[np.complex64], order: NDArray[np.uint32], sums: Singles) -> None:
-    """sums (BINS, inputs, 2): the gradients and weights of the rows in `order`, by bin."""
-    sums[:] = 0
-    cells, inputs = sums.reshape(-1).view(np.complex64), np.uint64(bins.shape[1])
-    for i in range(len(order)):
-        row = order[i]
-        pair = pairs[row]  # a gradient and its weight, added as one number
+def _histogram(
+    bins: Bytes, pairs: Pairs, order: NDArray[np.uint32], start: int, stop: int, sums: Pairs
+) -> None:
+    """sums (BINS * inputs,): for each bin of each input, the total of these rows in it and in those below."""
+    inputs = np.uint64(bins.shape[1])
+    for cell in range(len(sums)):
+        sums[cell] = 0
+    for i in range(start, stop):
+        row = order[np.uint64(i)]
+        pair = pairs[row]
         for j in range(inputs):
-            cells[np.uint64(bins[row, j]) * inputs + np.uint64(j)] += pair
+            sums[np.uint64(bins[row, j]) * inputs + np.uint64(j)] += pair
+    for cell in range(inputs, len(sums)):
+        sums[np.uint64(cell)] += sums[np.uint64(cell) - inputs]
 
 
 @kernel
-def _best_split(sums: Singles, least: float, scratch: Singles) -> tuple[float, int, int]:
-    """The gain, input and bin of the best split. All inputs advance together, so the loop vectorises."""
-    inputs = sums.shape[1]
-    gradient, weight, best, best_bin = scratch[0], scratch[1], scratch[2], scratch[3]
-    all_gradient, all_weight = np.float32(0), np.float32(0)
-    for b in range(BINS):
-        all_gradient, all_weight = all_gradient + sums[b, 0, 0], all_weight + sums[b, 0, 1]
-    scratch[:] = 0
-    floor, one = np.float32(least), np.float32(1)
-    if all_weight < 2 * floor:
-        return 0.0, 0, 0
-    for b in range(BINS - 1):
-        level, here = sums[b].reshape(-1), np.float32(b)
-        for j in range(inputs):
-            left, mass = gradient[j] + level[2 * j], weight[j] + level[2 * j + 1]
-            gradient[j], weight[j] = left, mass
-            right, rest = all_gradient - left, all_weight - mass
-            gain = (left * left * (rest + one) + right * right * (mass + one)) / ((mass + one) * (rest + one))
-            better = (gain > best[j]) & (mass >= floor) & (rest >= floor)
-            best[j], best_bin[j] = gain if better else best[j], here if better else best_bin[j]
-    j = best.argmax()
-    return best[j] - all_gradient * all_gradient / (all_weight + one), j, int(best_bin[j])
+def _best_split(sums: Pairs, least: float, gains: Singles, bits: NDArray[np.int32]) -> tuple[float, int]:
+    """The gain of the best split, and its cell of `sums`. `gains` is scratch, and `bits` the same memory."""
+    gradient, weight, floor, one = sums[-1].real, sums[-1].imag, np.float32(least), np.float32(1)
+    if weight < 2 * floor:
+        return 0.0, 0
+    for cell in range(len(sums)):
+        left, mass = sums[cell].real, sums[cell].imag
+        right, rest = gradient - left, weight - mass
+        gain = (left * left * (rest + one) + right * right * (mass + one)) / ((mass + one) * (rest + one))
+        gains[cell] = gain if (mass >= floor) & (rest >= floor) else np.float32(0)
+    # Positive floats sort as their bits do, and unlike `argmax` a maximum of integers vectorises.
+    best = 0
+    for cell in range(len(sums)):
+        best = max(best, np.int64(bits[cell]) << 32 | cell)
+    return gains[best & 0xFFFFFFFF] - gradient * gradient / (weight + one), best & 0xFFFFFFFF
+
+
+@kernel
+def _partition(
+    bins: Bytes,
+    column: int,
+    edge: int,
+    order: NDArray[np.uint32],
+    start: int,
+    stop: int,
+    spare: NDArray[np.uint32],
+) -> int:
+    """Put the rows that go left first, without a branch to mispredict, and say where the others begin."""
+    middle, moved = np.uint64(start), np.uint64(0)
+    for i in range(start, stop):
+        row = order[np.uint64(i)]
+        right = np.uint64(bins[row, column] > edge)
+        order[middle], spare[moved] = row, row
+        middle, moved = middle + np.uint64(1) - right, moved + right
+    for i in range(moved):
+        order[middle + np.uint64(i)] = spare[i]
+    return int(np.int64(middle))
 
 
 @kernel
@@ -57,42 +79,35 @@ def grow(
     """
     count, inputs = bins.shape
     size, pairs = 2 * leaves - 1, gradients.reshape(-1).view(np.complex64)
-    floor = least * gradients[:, 1].mean()
     order, spare = np.arange(count).astype(np.uint32), np.empty(count, np.uint32)
-    sums, scratch = np.empty((leaves, BINS, inputs, 2), np.float32), np.empty((4, inputs), np.float32)
-    gains, splits, gained = np.zeros(size), np.empty((leaves - 1, 3), np.int64), np.empty(leaves - 1)
-    # For each node: its rows' range in `order`, its depth, its place in `sums`, and its best input and bin.
-    nodes = np.zeros((size, 6), np.int64)
-    nodes[0, 1] = count
-    _histogram(bins, pairs, order, sums[0])
-    gains[0], nodes[0, 4], nodes[0, 5] = _best_split(sums[0], floor, scratch)
+    sums, scratch = np.empty((leaves, BINS * inputs), np.complex64), np.empty(BINS * inputs, np.float32)
+    bits, gains = scratch.view(np.int32), np.zeros(size)
+    splits, gained = np.empty((leaves - 1, 3), np.int64), np.empty(leaves - 1)
+    # For each node: its rows' range in `order`, its depth, its row of `sums`, and its best cell there.
+    starts, stops, depths, places, cells = np.zeros((5, size), np.int64)
+    stops[0] = count
+    _histogram(bins, pairs, order, 0, count, sums[0])
+    floor = least * sums[0, -1].imag / count
+    gains[0], cells[0] = _best_split(sums[0], floor, scratch, bits)
     for s in range(leaves - 1):
-        node = gains.argmax()
+        node, left, right = gains.argmax(), 2 * s + 1, 2 * s + 2
         if gains[node] <= 1e-7:
-            return splits[:s], gained[:s], nodes[:, 2].max()
-        start, stop, depth, place, column, edge = nodes[node]
-        gained[s], gains[node], splits[s] = gains[node], 0.0, (node, column, edge)
-        middle, moved = np.uint64(start), np.uint64(0)
-        for i in range(start, stop):
-            row = order[np.uint64(i)]
-            right = np.uint64(bins[row, np.uint64(column)] > edge)
-            order[middle], spare[moved] = row, row
-            middle, moved = middle + np.uint64(1) - right, moved + right
-        for i in range(moved):
-            order[middle + np.uint64(i)] = spare[i]
-        small, large = (2 * s + 1, 2 * s + 2) if 2 * moved > stop - start else (2 * s + 2, 2 * s + 1)
-        nodes[2 * s + 1, :3], nodes[2 * s + 2, :3] = (
-            (start, np.int64(middle), depth + 1),
-            (np.int64(middle), stop, depth + 1),
-        )
-        if depth + 1 == max_depth or s == leaves - 2:
+            return splits[:s], gained[:s], depths.max()
+        edge, column = divmod(cells[node], inputs)
+        gained[s], gains[node] = gains[node], 0.0
+        splits[s, 0], splits[s, 1], splits[s, 2] = node, column, edge
+        depths[left] = depths[right] = depths[node] + 1
+        if depths[left] == max_depth or s == leaves - 2:
             continue
+        middle = _partition(bins, np.uint64(column), edge, order, starts[node], stops[node], spare)
+        starts[left], stops[left], starts[right], stops[right] = starts[node], middle, middle, stops[node]
         # The larger child's sums are what the smaller one leaves of its parent's.
-        nodes[small, 3], nodes[large, 3] = s + 1, place
-        _histogram(bins, pairs, order[nodes[small, 0] : nodes[small, 1]], sums[s + 1])
-        parent, child = sums[place].reshape(-1), sums[s + 1].reshape(-1)
-        for i in range(len(parent)):
-            parent[i] -= child[i]
-        for side in (small, large):
-            gains[side], nodes[side, 4], nodes[side, 5] = _best_split(sums[nodes[side, 3]], floor, scratch)
-    return splits, gained, nodes[:, 2].max()
+        small, large = (left, right) if middle - starts[node] < stops[node] - middle else (right, left)
+        places[small], places[large] = s + 1, places[node]
+        lesser, greater = sums[s + 1], sums[places[node]]
+        _histogram(bins, pairs, order, starts[small], stops[small], lesser)
+        for cell in range(len(greater)):
+            greater[cell] -= lesser[cell]
+        gains[small], cells[small] = _best_split(lesser, floor, scratch, bits)
+        gains[large], cells[large] = _best_split(greater, floor, scratch, bits)
+    return splits, gained, depths.max()

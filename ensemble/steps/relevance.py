@@ -4,6 +4,8 @@ import numpy as np
 from msgspec import structs
 
 from ensemble.arrays import Floats, Ints
+from ensemble.forms.trees import Trees
+from ensemble.tape import Tape
 from ensemble.learners import boosting
 from ensemble.sample import Sample, Table
 from ensemble.steps import encoding
@@ -14,13 +16,26 @@ _PROBE = boosting.LEARNER.settings((("trees", 12), ("leaves", 12), ("shrinkage",
 
 def relevance(transform: Transform, table: Table) -> Floats:
     """Each output's share of what a few boosted trees gain."""
-    table = table.thinned(1500)
+    gains = _probe(transform, table.thinned(1500))[1] + 1e-9
+    return gains / gains.sum()
+
+
+def unexplained(table: Table) -> Floats:
+    """(rows, classes or 1): what a few boosted trees leave of each label."""
+    transform, tape = encoding.standard(table), Tape.predicting(len(table.y))
+    trees, _ = _probe(transform, table.thinned(2000))
+    said = np.empty((len(table.y), len(trees.rates), max(1, table.classes)))
+    trees.run(transform.apply(table.x), tape.rows, tape.labels, said, 0)
+    return (np.eye(table.classes)[table.y.astype(int)] if table.classes else table.y[:, None]) - said[:, 0]
+
+
+def _probe(transform: Transform, table: Table) -> tuple[Trees, Floats]:
     z = transform.apply(table.x)
     sample = Sample(z, table.y, table.classes, transform.identities, len(z), table.rng)
     # A tree tries only some of the inputs, so many inputs need more trees for each to have its turn.
-    trees = _PROBE["trees"] * max(1, z.shape[1] ** 0.5 / 8)
-    gains = boosting.boost(sample, {**_PROBE, "trees": trees})[2] + 1e-9
-    return gains / gains.sum()
+    count = _PROBE["trees"] * max(1, z.shape[1] ** 0.5 / 8)
+    trees, _, gains = boosting.boost(sample, {**_PROBE, "trees": count})
+    return trees, gains
 
 
 def keep(transform: Transform, kept: Ints) -> Transform:
@@ -67,9 +82,10 @@ def _weighted(transform: Transform, table: Table, most: int) -> Transform:
     # Few rows say little, so the weights start even.
     doubt = 30 / (30 + len(table.y))
     shares = (1 - doubt) * shares + doubt / len(shares)
-    transform.weights = np.sqrt(shares / shares.max()).astype(np.float32)
+    # Among the inputs that clearly matter, differences in gain are mostly noise.
+    transform.weights = np.sqrt(shares * len(shares) / 1.3).clip(0.03, 1).astype(np.float32)
     order = np.argsort(-shares)[:most]
-    return keep(transform, order[transform.weights[order] > 0.08])
+    return keep(transform, order[: max(8, int((transform.weights > 0.08).sum()))])
 
 
 def weighted(table: Table, most: int) -> Transform:

@@ -1,0 +1,191 @@
+"""The engine behind river's protocol, for use in a program, a notebook or a river pipeline."""
+
+from collections.abc import Hashable, Sequence
+from datetime import UTC, date, datetime
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from river import base
+
+from ensemble.batch import Batch, Label, Predictions, Task, Ticket
+from ensemble.engine import Engine
+from ensemble.pairing import Pairing, Record, content
+from ensemble.rows import Rows
+from ensemble.searching import Searcher
+from ensemble.status import Status
+
+QUEUE = 1024
+"""Labels wait until the next prediction, or until there are this many. Batching changes no result."""
+
+
+class _Estimator:
+    _task: ClassVar[Task]
+
+    def __init__(
+        self,
+        seed: int = 0,
+        time: str | None = None,
+        key: str | None = None,
+        label_delay: int | None = None,
+        searcher: Searcher | None = None,
+    ) -> None:
+        self.seed, self.time, self.key, self.label_delay, self.searcher = (
+            seed,
+            time,
+            key,
+            label_delay,
+            searcher,
+        )
+        self._engine, self._pairing = Engine(self._task, label_delay, seed), Pairing()
+        self._records: list[Record] = []
+        self._tickets: list[Ticket] = []
+        self._steps: list[int] = []
+        self._labels: list[Label | None] = []
+        self._last: tuple[Hashable, Predictions] | None = None
+
+    def learn_one(self, x: Record, y: Label) -> None:
+        """If `x` was predicted, its label is joined to that prediction. Else it is an already labelled row."""
+        self._learn([x], [y])
+
+    def learn_many(self, X: pd.DataFrame, y: pd.Series) -> None:
+        if len(X) != len(y):
+            raise ValueError(f"there are {len(X):,} rows but {len(y):,} labels")
+        self._learn(_records(X), pd.Series(y).astype(object).where(pd.notna(y), None).tolist())
+
+    def status(self) -> Status:
+        self._predict([])
+        return self._engine.status()
+
+    def _learn(self, records: Sequence[Record], labels: Sequence[Label | None]) -> None:
+        numbers, refused = self._engine.labels.encode(labels)
+        missing = [
+            (row, "the label is missing") for row, number in enumerate(numbers.tolist()) if number != number
+        ]
+        for row, reason in refused or missing:
+            raise ValueError(f"row {row}: {reason}" if len(labels) > 1 else reason)
+        self._times(records)  # a bad time must fail this call, not the later one that runs the queue
+        self._last = None
+        for record, label in zip(records, labels, strict=True):
+            if ticket := self._pairing.take(record):
+                self._steps.append(~len(self._tickets))
+                self._tickets.append(ticket)
+            else:
+                self._steps.append(len(self._records))
+                self._records.append(dict(record))
+            self._labels.append(label)
+            if len(self._steps) >= QUEUE:
+                self._predict([])
+
+    def _predict(self, records: Sequence[Record]) -> Predictions:
+        """Run the queued labels, and then these rows."""
+        first, every = len(self._records), [*self._records, *records]
+        times, keys = self._times(every), [row.get(self.key) for row in every] if self.key else None
+        features = [{n: v for n, v in row.items() if n != self.time} for row in every] if self.time else every
+        steps, labels = [*self._steps, *range(first, len(every))], [*self._labels, *[None] * len(records)]
+        batch = Batch(Rows.from_records(features, times, keys), steps, labels, self._tickets)
+        self._records, self._tickets, self._steps, self._labels = [], [], [], []
+        outcome = self._engine.run(batch, self.searcher)
+        for row, record in enumerate(records, first):
+            self._pairing.add(record, outcome.tickets[row])
+        predictions = outcome.predictions
+        return Predictions(predictions.values[first:], predictions.classes) if first else predictions
+
+    def _predict_one(self, x: Record) -> Predictions:
+        """Asking twice about one row, say for its class and then its probabilities, is one event."""
+        if self._last is None or self._last[0] != content(x):
+            self._last = content(x), self._predict([x])
+        return self._last[1]
+
+    def _times(self, records: Sequence[Record]) -> list[float | None] | None:
+        return [_seconds(self.time, row.get(self.time)) for row in records] if self.time else None
+
+
+class Regressor(_Estimator, base.MiniBatchRegressor):
+    """Surefoot's ensemble as a river regressor.
+
+    Parameters
+    ----------
+    seed
+        Fixes every random choice.
+    time
+        The feature that holds a row's own time: a datetime, ISO 8601 text, or seconds since the epoch.
+    key
+        The feature that names a row's series.
+    label_delay
+        For rows that are learned without having been predicted: act as if each label came this many rows late.
+    searcher
+        Runs the genetic search, such as `ga.Searches`. Without one the default ensemble stays.
+
+    Examples
+    --------
+    >>> model = Regressor()
+    >>> for step in range(200):
+    ...     model.learn_one({"x": step % 10}, 2 * (step % 10))
+    >>> round(model.predict_one({"x": 4}))
+    8
+    """
+
+    _task = "regression"
+
+    def predict_one(self, x: Record) -> float:
+        """0 before the first model, as with river's own regressors."""
+        value = self._predict_one(x).values.item(0)
+        return value if value == value else 0.0
+
+    def predict_interval_one(self, x: Record) -> tuple[float, float] | None:
+        """The 90% interval; None before the first model."""
+        _, lower, upper = self._predict_one(x).values[0].tolist()
+        return (lower, upper) if lower == lower else None
+
+    def predict_many(self, X: pd.DataFrame) -> pd.Series:
+        return pd.Series(np.nan_to_num(self._predict(_records(X)).values[:, 0]), X.index)
+
+
+class Classifier(_Estimator, base.MiniBatchClassifier):
+    """Surefoot's ensemble as a river classifier, for two classes or many. Its parameters are `Regressor`'s.
+
+    Examples
+    --------
+    >>> model = Classifier()
+    >>> for step in range(200):
+    ...     model.learn_one({"x": step % 10}, "high" if step % 10 > 4 else "low")
+    >>> model.predict_one({"x": 8})
+    'high'
+    """
+
+    _task = "classification"
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def predict_proba_one(self, x: Record) -> dict[Label, float]:
+        """Empty before the first model, as with river's own classifiers."""
+        predictions = self._predict_one(x)
+        chances = predictions.values[0].tolist()
+        return dict(zip(predictions.classes or (), chances, strict=True)) if sum(chances) > 0 else {}
+
+    def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
+        predictions = self._predict(_records(X))
+        return pd.DataFrame(predictions.values, X.index, predictions.classes)
+
+    def predict_many(self, X: pd.DataFrame) -> pd.Series:
+        return pd.Series(self._predict(_records(X)).points(), X.index)
+
+
+def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    names = frame.columns.tolist()
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _seconds(name: str, value: object) -> float | None:
+    """A time with no zone is taken as UTC, so that no result depends on the machine."""
+    if value is None or isinstance(value, int | float | np.number):
+        return None if value is None else float(value)
+    try:
+        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
+    except ValueError:
+        raise ValueError(f'{name}: "{value}" is not a time') from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
