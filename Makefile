@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint setup lock
+.PHONY: demo test benchmark lint setup lock
 
 demo: $(READY)
 	$(BIN)/surefoot demo $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest $(ARGS)
+
+# Needs Java. ARGS names parts and filters; see docs/benchmarks.md.
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

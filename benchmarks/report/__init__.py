@@ -1,0 +1,1 @@
+"""Turns the results into the tables and plots of docs/benchmarks.md."""
