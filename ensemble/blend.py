@@ -90,6 +90,10 @@ def _average(classify: bool, merits: Floats, outputs: Floats, row: int, inputs: 
             total += weight
             for k in range(outputs.shape[2]):
                 outputs[row, head, k] += weight * outputs[row, inputs[i], k]
+    if classify:  # the members' single precision leaves a sum only near 1
+        total = 0.0
+        for k in range(outputs.shape[2]):
+            total += outputs[row, head, k]
     for k in range(outputs.shape[2]):
         outputs[row, head, k] = outputs[row, head, k] / total if total > 0 else math.nan
     return total > 0

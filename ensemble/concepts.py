@@ -13,6 +13,7 @@ from ensemble.history import History
 from ensemble.pipeline import Pipeline
 
 REMEMBERED = 4
+GLANCE = 12
 LOOKING = 1536
 """For this many labels after a change, earlier models are tried at each review."""
 SETTLED = 512
@@ -50,7 +51,7 @@ class Concepts(Struct):
         self.cut, self.recalled = max(at, self.cut), []
 
     def recall(self, history: History, served: Floats, floor: float, classes: int) -> Pipeline | None:
-        """Try the earlier models on the latest labels, which cost the member `served`. Gives one that is back."""
+        """Try earlier models on the latest labels, which cost the member `served`. Gives one that is back."""
         age, oldest = history.count - self.cut, history.count - history.size
         self.earlier = [concept for concept in self.earlier if concept.ranges[-1][1] > oldest]
         served = served[-age:]
@@ -60,7 +61,10 @@ class Concepts(Struct):
         x, y = history.x[slots], history.y[slots]
         back = []
         for index, concept in enumerate(self.earlier):
-            loss = concept.pipeline.loss(x, y, classes)
+            # A few rows are enough to pass over a model of quite another concept.
+            loss = concept.pipeline.loss(x[-GLANCE:], y[-GLANCE:], classes)
+            if loss < 2 * own + floor:
+                loss = concept.pipeline.loss(x, y, classes)
             concept.lead = 0.5 * concept.lead + (own - loss) / (own + loss + floor)
             if loss < own and (
                 loss < AS_BEFORE * concept.usual + floor or (age >= SETTLED and concept.lead > 0)

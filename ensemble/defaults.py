@@ -11,9 +11,9 @@ def _gene(step: Step, learner: str, span: int, detector: str, **settings: float)
 
 def default_genome(task: Task) -> Genome:
     members = [
-        _gene(Step(), "linear", 4000, "adwin"),
-        _gene(Step("weighted", "own"), "neighbours", 3000, "page_hinkley"),
-        _gene(Step(), "network", 4000, "page_hinkley"),
+        _gene(Step(), "linear", 4000, "cusum"),
+        _gene(Step("weighted", "own"), "neighbours", 3000, "adwin"),
+        _gene(Step(), "network", 8000, "page_hinkley"),
     ]
     if task == "classification":
         members += [

@@ -50,6 +50,8 @@ def _river(name: str, **config: Any) -> Callable[[], Callable[[float], bool]]:
 
 
 CUSUM = Detector(_frouros("CUSUM", delta=0.1, lambda_=0.5, min_num_instances=4))
-PAGE_HINKLEY = Detector(_frouros("PageHinkley", delta=0.05, lambda_=1.5, alpha=0.93, min_num_instances=4))
-ADWIN = Detector(_river("ADWIN", delta=0.002, clock=2), block=8, cost=300)
+PAGE_HINKLEY = Detector(
+    _frouros("PageHinkley", delta=0.05, lambda_=0.75, alpha=0.86, min_num_instances=3), block=64
+)
+ADWIN = Detector(_river("ADWIN", delta=0.05, clock=1), block=16, cost=300)
 DDM = Detector(_frouros("DDM", drift_level=4.0, min_num_instances=60), block=4, binary=True, cost=5000)

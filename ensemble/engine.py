@@ -175,6 +175,8 @@ class Engine(Struct):
 
     def _predictions(self, answers: list[Floats]) -> Predictions:
         classes = self._classes()
+        if len(answers) == 1 and (classes is None or len(classes) == answers[0].shape[1]):
+            return Predictions(answers[0], classes)
         if classes is None:
             return Predictions(np.concatenate(answers) if answers else np.empty((0, 3)), None)
         width = self.core.model.width

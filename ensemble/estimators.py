@@ -1,6 +1,7 @@
 """The engine behind river's protocol, for use in a program, a notebook or a river pipeline."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from river import base
 
 from ensemble.batch import Batch, Label, Predictions, Task, Ticket
 from ensemble.engine import Engine
-from ensemble.pairing import Pairing, Record, content
+from ensemble.pairing import Content, Pairing, Record, content
 from ensemble.rows import Rows
 from ensemble.searching import Searcher
 from ensemble.status import Status
@@ -42,10 +43,10 @@ class _Estimator:
         self._tickets: list[Ticket] = []
         self._steps: list[int] = []
         self._labels: list[Label | None] = []
-        self._last: tuple[Hashable, Predictions] | None = None
+        self._last: tuple[Content, Predictions] | None = None
 
     def learn_one(self, x: Record, y: Label) -> None:
-        """If `x` was predicted, its label is joined to that prediction. Else it is an already labelled row."""
+        """If `x` was predicted, the label joins that prediction. Else it is an already labelled row."""
         self._learn([x], [y])
 
     def learn_many(self, X: pd.DataFrame, y: pd.Series) -> None:
@@ -58,16 +59,16 @@ class _Estimator:
         return self._engine.status()
 
     def _learn(self, records: Sequence[Record], labels: Sequence[Label | None]) -> None:
-        numbers, refused = self._engine.labels.encode(labels)
-        missing = [
-            (row, "the label is missing") for row, number in enumerate(numbers.tolist()) if number != number
-        ]
-        for row, reason in refused or missing:
-            raise ValueError(f"row {row}: {reason}" if len(labels) > 1 else reason)
+        for row, label in enumerate(labels):
+            try:
+                if math.isnan(self._engine.labels.number(label)):
+                    raise ValueError("the label is missing")
+            except ValueError as error:
+                raise ValueError(f"row {row}: {error}" if len(labels) > 1 else str(error)) from None
         self._times(records)  # a bad time must fail this call, not the later one that runs the queue
         self._last = None
         for record, label in zip(records, labels, strict=True):
-            if ticket := self._pairing.take(record):
+            if ticket := self._pairing.take(content(record)):
                 self._steps.append(~len(self._tickets))
                 self._tickets.append(ticket)
             else:
@@ -77,7 +78,7 @@ class _Estimator:
             if len(self._steps) >= QUEUE:
                 self._predict([])
 
-    def _predict(self, records: Sequence[Record]) -> Predictions:
+    def _predict(self, records: Sequence[Record], contents: Sequence[Content] = ()) -> Predictions:
         """Run the queued labels, and then these rows."""
         first, every = len(self._records), [*self._records, *records]
         times, keys = self._times(every), [row.get(self.key) for row in every] if self.key else None
@@ -86,15 +87,16 @@ class _Estimator:
         batch = Batch(Rows.from_records(features, times, keys), steps, labels, self._tickets)
         self._records, self._tickets, self._steps, self._labels = [], [], [], []
         outcome = self._engine.run(batch, self.searcher)
-        for row, record in enumerate(records, first):
-            self._pairing.add(record, outcome.tickets[row])
+        for row, its in enumerate(contents or map(content, records), first):
+            self._pairing.add(its, outcome.tickets[row])
         predictions = outcome.predictions
         return Predictions(predictions.values[first:], predictions.classes) if first else predictions
 
     def _predict_one(self, x: Record) -> Predictions:
         """Asking twice about one row, say for its class and then its probabilities, is one event."""
-        if self._last is None or self._last[0] != content(x):
-            self._last = content(x), self._predict([x])
+        row = content(x)
+        if self._last is None or self._last[0] != row:
+            self._last = row, self._predict([x], [row])
         return self._last[1]
 
     def _times(self, records: Sequence[Record]) -> list[float | None] | None:
@@ -113,7 +115,7 @@ class Regressor(_Estimator, base.MiniBatchRegressor):
     key
         The feature that names a row's series.
     label_delay
-        For rows that are learned without having been predicted: act as if each label came this many rows late.
+        For rows learned without having been predicted: act as if each label came this many rows late.
     searcher
         Runs the genetic search, such as `ga.Searches`. Without one the default ensemble stays.
 

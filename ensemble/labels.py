@@ -27,18 +27,23 @@ class Labels(Struct, dict=True):
     def place(self, label: Label) -> int | None:
         return self._places.get(_identity(label))
 
+    def number(self, label: Label | None) -> float:
+        """NaN for no label. Raises ValueError for a bad one."""
+        if label is None or label != label:
+            return math.nan
+        return self._class(label) if self.classify else _number(label)
+
     def encode(self, labels: Sequence[Label | None] | Floats) -> tuple[Floats, list[tuple[int, str]]]:
         """A number for each label, NaN where there is none, and the labels refused with their reasons."""
         numbers: list[float] = []
         refused: list[tuple[int, str]] = []
         known: dict[object, float] = {None: math.nan}
-        convert = self._class if self.classify else _number
         given: Sequence[Any] = labels.tolist() if isinstance(labels, np.ndarray) else labels
         for step, label in enumerate(given):
             number = known.get(label)
             if number is None:
                 try:
-                    number = known[label] = convert(label)
+                    number = known[label] = self.number(label)
                 except ValueError as error:
                     number = math.nan
                     refused.append((step, str(error)))
@@ -46,8 +51,6 @@ class Labels(Struct, dict=True):
         return np.array(numbers, np.float64), refused
 
     def _class(self, label: Label) -> float:
-        if label != label:
-            return math.nan
         identity = _identity(label)
         if identity not in self._places:
             if isinstance(identity, float) and not math.isfinite(identity):
@@ -73,8 +76,6 @@ def _identity(label: Label) -> object:
 def _number(label: Label) -> float:
     if type(label) is float and -LARGEST < label < LARGEST:
         return label
-    if label != label:
-        return math.nan
     number = read(label)
     if isinstance(number, str) or not math.isfinite(number):
         raise ValueError(f"label {_quoted(label)} is not a number")

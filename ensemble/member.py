@@ -6,17 +6,17 @@ from msgspec import Struct, field
 from ensemble.arrays import Floats
 from ensemble.catalogue import DETECTORS, LEARNERS
 from ensemble.concepts import Concepts
-from ensemble.state import clone
 from ensemble.features.columns import Column
 from ensemble.genome import Gene, within
 from ensemble.history import History
 from ensemble.pipeline import Pipeline, fit, reads
+from ensemble.state import clone
 from ensemble.tape import PERIOD, Tape
 from ensemble.watch import Change, Watch
 
-BUDGET = 4000.0
+BUDGET = 2500.0
 """The refit work that a member earns with each label."""
-GRANT = 4e7
+GRANT = 2.5e7
 """What it starts with and can save up, so that a young window is refitted often."""
 LEAST_ROWS = 16
 

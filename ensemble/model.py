@@ -81,7 +81,7 @@ class Model(Struct, dict=True):
         running = self.aggregators[0]
         said = sheet.outputs[first:, running.head]
         if self.classify:
-            return said
+            return said.copy()
         return said + sheet.notes[first:, running.note, None] * _BOUNDS
 
 

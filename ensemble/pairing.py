@@ -2,41 +2,44 @@
 
 import math
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ensemble.batch import Ticket
 
 MOST_WAITING = 10_000
 Record = Mapping[Any, Any]
+Content = frozenset[tuple[Any, Any]]
 
 
 class Pairing:
     """Rows that have been predicted and not yet learned. Equal rows get their labels in order."""
 
     def __init__(self) -> None:
-        self._tickets: OrderedDict[int, tuple[Hashable, Ticket]] = OrderedDict()
-        self._numbers: dict[Hashable, deque[int]] = {}
+        self._tickets: OrderedDict[int, tuple[Content, Ticket]] = OrderedDict()
+        self._numbers: dict[Content, deque[int]] = {}
         self._count = 0
-        self._latest: dict[Any, Any] | None = None
+        self._latest: Content | None = None
 
-    def add(self, record: Record, ticket: Ticket) -> None:
-        row, self._count, self._latest = content(record), self._count + 1, dict(record)
+    def add(self, row: Content, ticket: Ticket) -> None:
+        self._count, self._latest = self._count + 1, row
         self._tickets[self._count] = row, ticket
         self._numbers.setdefault(row, deque()).append(self._count)
         if len(self._tickets) > MOST_WAITING:
             self._pop(next(iter(self._tickets.values()))[0])
 
-    def take(self, record: Record) -> Ticket | None:
-        row, latest, self._latest = content(record), self._latest, None
+    def take(self, row: Content) -> Ticket | None:
+        latest, self._latest = self._latest, None
         if row in self._numbers:
             return self._pop(row)
         # A pipeline's scaler learns between a row's prediction and its label, and so moves it a little.
-        if latest and latest.keys() == record.keys() and all(_close(v, record[n]) for n, v in latest.items()):
-            return self._pop(content(latest), newest=True)
+        if latest and len(latest) == len(row):
+            now = dict(row)
+            if all(name in now and _close(value, now[name]) for name, value in latest):
+                return self._pop(latest, newest=True)
         return None
 
-    def _pop(self, row: Hashable, newest: bool = False) -> Ticket:
+    def _pop(self, row: Content, newest: bool = False) -> Ticket:
         numbers = self._numbers[row]
         number = numbers.pop() if newest else numbers.popleft()
         if not numbers:
@@ -44,7 +47,7 @@ class Pairing:
         return self._tickets.pop(number)[1]
 
 
-def content(record: Record) -> Hashable:
+def content(record: Record) -> Content:
     """Equal for equal rows, whatever the order of their features."""
     try:
         return frozenset([item for item in record.items() if item[1] == item[1]])
@@ -54,5 +57,5 @@ def content(record: Record) -> Hashable:
 
 def _close(a: object, b: object) -> bool:
     if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=0.02, abs_tol=0.01) or (a != a and b != b)
-    return str(a) == str(b)
+        return math.isclose(a, b, rel_tol=0.02, abs_tol=0.01)
+    return a == b

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -82,31 +83,25 @@ class Rows:
         times: Sequence[float | None] | Floats | None = None,
         keys: Sequence[str | None] | None = None,
     ) -> "Rows":
-        fields: dict[Field, int] = {}
-        numeric: dict[str, int] = {}
-        starts = [0]
-        places: list[int] = []
-        values: list[float] = []
+        # Name `n` has field `2n` for its numbers and `2n + 1` for its text.
+        names: dict[str, int] = {}
+        shapes: dict[tuple[str, ...], array[int]] = {}
+        starts, places, values = array("q", (0,)), array("q"), array("d")
         for record in records:
-            for name, value in record.items():
-                if type(value) is float and (place := numeric.get(name)) is not None:
-                    places.append(place)
-                    values.append(value)
-                    continue
-                number, text = (value, False) if type(value) is float else _cached_cell(value)
-                place = fields.setdefault((str(name), text), len(fields))
-                if not text:
-                    numeric[name] = place
-                places.append(place)
-                values.append(number)
+            shape = tuple(record)
+            if shape not in shapes:
+                shapes[shape] = array("q", [2 * names.setdefault(name, len(names)) for name in shape])
+            places += shapes[shape]
+            try:
+                values += array("d", record.values())  # type: ignore[arg-type]
+            except (TypeError, OverflowError):
+                for value in record.values():
+                    number, text = (value, False) if type(value) is float else _cached_cell(value)
+                    places[len(values)] += text
+                    values.append(number)
             starts.append(len(values))
-        return cls(
-            tuple(fields),
-            np.array(starts, np.int64),
-            np.array(places, np.int64),
-            np.array(values, np.float64),
-            *_context(len(records), times, keys),
-        )
+        cells = np.frombuffer(starts, np.int64), np.frombuffer(places, np.int64), np.frombuffer(values)
+        return cls(_fields(tuple(names)), *cells, *_context(len(records), times, keys))
 
     @classmethod
     def from_columns(
@@ -117,7 +112,7 @@ class Rows:
     ) -> "Rows":
         sized = [*columns.values(), *(part for part in (times, keys) if part is not None)]
         size = len(sized[0]) if sized else 0
-        fields = tuple((str(name), text) for name in columns for text in (False, True))
+        fields = _fields(tuple(columns))
         places = np.tile(np.arange(0, len(fields), 2), (size, 1))
         values = np.empty(places.shape)
         for index, column in enumerate(columns.values()):
@@ -128,6 +123,11 @@ class Rows:
                 places[:, index] += text
         starts = np.arange(size + 1) * len(columns)
         return cls(fields, starts, places.ravel(), values.ravel(), *_context(size, times, keys))
+
+
+@lru_cache(maxsize=4)
+def _fields(names: tuple[str, ...]) -> tuple[Field, ...]:
+    return tuple((str(name), text) for name in names for text in (False, True))
 
 
 def _context(

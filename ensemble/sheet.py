@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints
+from ensemble.arrays import Floats, Ints, kernel
 from ensemble.batch import Ticket
 from ensemble.features.columns import Column
 from ensemble.history import realign
@@ -62,8 +62,7 @@ class Sheet:
         return cls(layout, x, outputs, notes, np.empty(rows, np.int64), np.empty(rows, np.int64))
 
     def tickets(self, rows: Ints) -> list[Ticket]:
-        parts = self.numbers[:, None], self.known[:, None], self.x, self.notes
-        packed = np.concatenate((*parts, self.outputs.reshape(len(self.x), -1)), axis=1)[rows]
+        packed = _pack((self.numbers, self.known, self.x, self.notes, self.outputs), rows)
         data, size, layout = packed.tobytes(), packed.shape[1] * 8, self.layout.encoded
         return [Ticket(layout, data[start : start + size]) for start in range(0, len(data), size)]
 
@@ -82,6 +81,19 @@ class Sheet:
         self.numbers[rows], self.known[rows] = packed[:, 0], packed[:, 1]
         self.x[rows], self.notes[rows], self.outputs[rows] = x, notes, outputs
         return had
+
+
+@kernel
+def _pack(sheet: tuple[Ints, Ints, Floats, Floats, Floats], rows: Ints) -> Floats:
+    numbers, known, x, notes, outputs = sheet
+    packed = np.empty((len(rows), 2 + x.shape[1] + notes.shape[1] + outputs.shape[1] * outputs.shape[2]))
+    for index, row in enumerate(rows):
+        packed[index, 0], packed[index, 1], at = numbers[row], known[row], 2
+        for part in (x[row], notes[row], outputs[row].reshape(-1)):
+            for i in range(len(part)):
+                packed[index, at + i] = part[i]
+            at += len(part)
+    return packed
 
 
 def widen(outputs: Floats, width: int) -> Floats:

@@ -9,6 +9,7 @@ from ensemble.batch import Batch, Task
 from ensemble.engine import Engine
 from ensemble.losses import losses
 from ensemble.rows import Rows
+from ensemble.watch import Watch
 
 
 @cache
@@ -21,8 +22,7 @@ def warm_up() -> None:
     change = np.diff(level, prepend=0)
     streams: dict[Task, np.ndarray] = {"regression": level + change, "classification": (change > 0) * 1.0}
     for task, labels in streams.items():
-        engine = Engine(task, label_delay=0)
+        engine = Engine(task, label_delay=1)
         engine.run(Batch.labelled(rows, labels))
-        watch = engine.core.model.members[0].watch
-        watch.observe(np.full(128, 1e6), 0.0)
+    Watch("cusum").observe(np.repeat([1.0, 100.0], [512, 128]), 0.0)
     losses(np.zeros((1, 1, 1)), np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), False)

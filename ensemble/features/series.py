@@ -41,10 +41,7 @@ class Series:
     def signals(self, labels: Floats, classes: int) -> Floats:
         """(rows, signals): labels as a few centred numbers, with 0 where there is none."""
         known = ~np.isnan(labels)
-        if classes:
-            values = class_codes(classes)[labels[known].astype(int)]
-        else:
-            values = tamed(labels[known])[:, None]
+        values = class_codes(classes)[labels[known].astype(int)] if classes else tamed(labels[known])[:, None]
         signals = np.zeros((len(labels), values.shape[1]))
         signals[known] = values - values.mean(axis=0) if len(values) else values
         return signals

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -27,13 +27,15 @@ JOIN = -3
 """It gets history and becomes history, and its number replaces this mark."""
 
 
-class _Plan(NamedTuple):
+@dataclass
+class _Plan:
     fields: dict[Field, int]
     calendar: Ints
     """(parts, 2): a column and its part."""
     tracked: Ints
     """The column of each feature that the timeline tracks."""
     recipes: Ints
+    latest_targets: tuple[tuple[Field, ...] | None, Ints] = None, np.empty(0, np.int64)
 
 
 class Features(Struct, dict=True):
@@ -66,8 +68,11 @@ class Features(Struct, dict=True):
 
     def targets(self, rows: Rows) -> Ints:
         """The column for each of the rows' fields, or -1."""
-        fields = self._plan.fields
-        return np.array([fields.get(field, -1) for field in rows.fields], np.int64)
+        seen, targets = self._plan.latest_targets
+        if seen != rows.fields:
+            targets = np.array([self._plan.fields.get(field, -1) for field in rows.fields], np.int64)
+            self._plan.latest_targets = rows.fields, targets
+        return targets
 
     def first_novel(self, rows: Rows, targets: Ints, first: int, last: int) -> int:
         """The first of these rows with a value that has no column and could get one; else `last`."""

@@ -17,7 +17,7 @@ from ensemble.sample import Sample
 SPEEDS = np.array([0.25, 2.5])
 MOST_ROWS = 8000
 ROWS_A_TREE = 2000
-MAX_DEPTH = 8
+MAX_DEPTH = 10
 
 
 def fit(sample: Sample, settings: Settings) -> Fitted:
@@ -35,10 +35,11 @@ def boost(sample: Sample, settings: Settings) -> tuple[Trees, float, Floats]:
     edges = np.sort(
         np.column_stack((edges, np.zeros(inputs, np.float32), np.full(inputs, np.inf, np.float32)))
     )
+    edges = np.ascontiguousarray(edges)
     trees = int(settings["trees"] * min(1.0, 0.4 + count / 2000))
-    leaves = int(min(settings["leaves"], 3 + count // 16))
+    leaves = int(min(settings["leaves"] * (1.5 if sample.classes > 2 else 1), 3 + count // 16))
     drawn = min(ROWS_A_TREE, max(min(count, 32), int(0.7 * count)))
-    tried = max(min(inputs, 8), int(min(inputs * settings["inputs"], 4 * inputs**0.5)))
+    tried = max(min(inputs, 12), int(min(inputs * settings["inputs"], 4 * inputs**0.5)))
     least = int(min(settings["least"], 2 + count // 100))
     branches, thresholds, values, depth, gains = _boost(
         _bin(np.ascontiguousarray(sample.z.T), edges),

@@ -42,7 +42,7 @@ def _best_split(sums: Pairs, least: float, gains: Singles, bits: NDArray[np.int3
     # Positive floats sort as their bits do, and unlike `argmax` a maximum of integers vectorises.
     best = 0
     for cell in range(len(sums)):
-        best = max(best, np.int64(bits[cell]) << 32 | cell)
+        best = max(best, int(bits[cell]) << 32 | cell)
     return gains[best & 0xFFFFFFFF] - gradient * gradient / (weight + one), best & 0xFFFFFFFF
 
 
@@ -94,6 +94,10 @@ def grow(
         if gains[node] <= 1e-7:
             return splits[:s], gained[:s], depths.max()
         edge, column = divmod(cells[node], inputs)
+        lowest, left_sum = edge, sums[places[node], cells[node]].imag
+        while lowest and left_sum - sums[places[node], (lowest - 1) * inputs + column].imag < 1e-3:
+            lowest -= 1
+        edge = (lowest + edge) // 2  # the middle of the empty bins between the two sides
         gained[s], gains[node] = gains[node], 0.0
         splits[s, 0], splits[s, 1], splits[s, 2] = node, column, edge
         depths[left] = depths[right] = depths[node] + 1

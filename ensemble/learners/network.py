@@ -33,7 +33,7 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
 LEARNER = Learner(
     fit,
     2,
-    {"rate": (0.005, 0.002, 0.012), "fresh": (6, 2, 12), "units": (32, 16, 64)},
+    {"rate": (0.008, 0.003, 0.02), "fresh": (6, 2, 12), "units": (32, 16, 64)},
     most_inputs=96,
     growth=1.0,
 )

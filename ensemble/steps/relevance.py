@@ -5,10 +5,10 @@ from msgspec import structs
 
 from ensemble.arrays import Floats, Ints
 from ensemble.forms.trees import Trees
-from ensemble.tape import Tape
 from ensemble.learners import boosting
 from ensemble.sample import Sample, Table
 from ensemble.steps import encoding
+from ensemble.tape import Tape
 from ensemble.transform import Transform
 
 _PROBE = boosting.LEARNER.settings((("trees", 12), ("leaves", 12), ("shrinkage", 0.3), ("least", 12)))

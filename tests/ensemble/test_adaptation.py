@@ -35,7 +35,7 @@ def test_a_members_alarm_refits_that_member_and_no_other():
     ]
     assert [new.refits - old.refits for old, new in zip(before, after, strict=True)] == [0, 1]
     assert [member.drifting for member in after] == [False, True]
-    assert abs(engine.core.model.members[1].cut - 3200) < 20
+    assert abs(engine.core.model.members[1].concepts.cut - 3200) < 20
 
 
 @each_task
@@ -95,3 +95,34 @@ def test_a_search_lost_with_its_process_is_started_again():
     feed(engine, records[:1100], labels[:1100], searcher=Given())
     assert engine.status().searching
     assert kinds(feed(restored(engine), records[1100:], labels[1100:], searcher=Given())[1]) == ["search"]
+
+
+def test_a_concept_that_comes_back_is_recalled_with_its_labels():
+    records, labels = stream("regression", 5000)
+    labels[2500:4000] = [-label for label in labels[2500:4000]]
+    engine = Engine("regression", genome=genome(gene("boosting", span=8000)))
+    values, _ = feed(engine, records, labels)
+    window = engine.core.model.members[0].concepts.labels(engine.core.history)
+    assert {100, 2400, 4100} <= set(window) and not {2600, 3900} & set(window)
+    assert error(engine, values[4300:4600], labels[4300:4600]) < 0.8 * error(
+        engine, values[2800:3100], labels[2800:3100]
+    )
+
+
+@pytest.mark.parametrize("delay", [0, 100])
+def test_intervals_cover_nine_in_ten_through_drift_and_changing_noise(delay):
+    records, labels = stream("regression", 9000, reverse_at=3000)
+    labels = labels + np.random.default_rng(1).standard_t(3, 9000) * np.repeat([0.1, 2, 0.5], 3000)
+    values, _ = feed(Engine("regression", delay), records, labels)
+    assert 0.885 < ((values[:, 1] <= labels) & (labels <= values[:, 2]))[200:].mean() < 0.915
+
+
+@pytest.mark.parametrize("delay", [0, 100])
+def test_probabilities_are_calibrated_through_drift(delay):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=9000)
+    labels = rng.random(9000) < 1 / (1 + np.exp(-2 * x * np.repeat([1, -1], 4500)))
+    values, _ = feed(engine := Engine("classification", delay), [{"x": v} for v in x], labels.tolist())
+    said, happened = values[200:, engine.labels.place(True)], labels[200:]
+    bins = (said * 4.999).astype(int)
+    assert np.abs(np.bincount(bins, said - happened) / np.bincount(bins)).max() < 0.04

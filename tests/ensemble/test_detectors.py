@@ -16,8 +16,8 @@ def squared_errors(sizes, seed=0):
 
 def changes(watch, losses):
     """For each alarm, when it came and when it says that the change began."""
-    ages = [(end, watch.observe(losses[end - 128 : end], 1e-9)) for end in range(128, len(losses) + 1, 128)]
-    return [(end, end - age) for end, age in ages if age]
+    found = [(end, watch.observe(losses[end - 128 : end], 1e-9)) for end in range(128, len(losses) + 1, 128)]
+    return [(end, end - change.age) for end, change in found if change]
 
 
 def test_a_steady_or_constant_loss_raises_no_alarm(name):

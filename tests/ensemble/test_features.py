@@ -94,3 +94,14 @@ def test_a_feature_that_has_left_the_whole_history_is_forgotten():
     assert "gone" in engine.status().features
     feed(engine, records[16_000:], labels[16_000:])
     assert engine.status().features == ["a", "b", "city", "slow"]
+
+
+def test_the_rows_after_a_category_flares_up_are_told_from_the_rest():
+    rng = np.random.default_rng(0)
+    flagged = rng.random(4200) < 0.01
+    labels = 5 * (np.convolve(flagged, np.ones(10))[:4200] > 0) + rng.normal(0, 0.2, 4200)
+    engine, predictions = learned(
+        "regression", {"notice": np.where(flagged, "closed", "none").tolist()}, labels, 50
+    )
+    assert Kind.CHANGES in [column.kind for column in chosen(engine)]
+    assert np.std(predictions.values[-1000:, 0] - labels[-1000:]) < 0.4 * labels.std()

@@ -7,8 +7,7 @@ import pytest
 
 from ensemble import Engine, Gene, Rows, Step
 from ensemble.catalogue import LEARNERS, STEPS, TUNERS
-from ensemble.genome import Target
-from ensemble.history import History
+from ensemble.genome import Target, within
 from tests.ensemble.drifting import TASKS, error, feed, gene, genome, restored, stream
 
 ODD_ROWS = [{}, {"a": 1e308, "new": 1}, {"a": "text", "city": 3, "b": -1e308}, {"city": "Nowhere"}]
@@ -61,11 +60,10 @@ def test_a_tuner_moves_towards_the_best_settings_and_never_away(name):
 
 
 def test_a_window_is_ranges_of_ages_cut_at_a_change():
-    history, rows = History.empty(), np.arange(1000)
-    history.append(np.empty((1000, 0)), rows, rows * 1.0, rows, rows)
-    assert history.window(((0, 40), (100, 150))).tolist() == [*range(850, 900), *range(960, 1000)]
-    assert history.window(((0, 400), (500, 600)), cut=900).tolist() == list(range(900, 1000))
-    assert history.window(((5000, 5050),)).tolist() == list(range(50))
+    labels = np.arange(1000)
+    assert within(((0, 40), (100, 150)), labels).tolist() == [*range(850, 900), *range(960, 1000)]
+    assert within(((0, 400), (500, 600)), labels[900:]).tolist() == list(range(900, 1000))
+    assert within(((5000, 5050),), labels).tolist() == list(range(50))
 
 
 def test_a_member_whose_window_leaves_out_the_newest_labels_keeps_the_old_concept():

@@ -6,6 +6,7 @@ from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import ExtraTreeRegressor
+from threadpoolctl import threadpool_limits
 
 from ensemble.catalogue import LEARNERS
 from ensemble.forms import Form
@@ -148,6 +149,7 @@ def test_neighbours_are_the_ones_that_scikit_learn_finds():
         np.testing.assert_allclose(run(form, new)[:, head, 0], library.predict(new.z), atol=1e-6)
 
 
+@threadpool_limits.wrap(1)
 def test_boosting_is_as_accurate_as_scikit_learn():
     data, new = sample(3000, 0), sample(1000, 0, 1)
     library = HistGradientBoostingRegressor(random_state=0).fit(data.z, data.y).predict(new.z)

@@ -1,0 +1,99 @@
+import doctest
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import checks, evaluate, metrics, preprocessing
+
+from ensemble import Classifier, Engine, Regressor, estimators, pairing
+from tests.ensemble.drifting import Given, feed, stream
+
+
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_rivers_own_checks(kind):
+    checks.check_estimator(kind())
+
+
+def test_the_examples_in_the_docstrings():
+    assert doctest.testmod(estimators) == (0, 6)
+
+
+@pytest.mark.parametrize("delay", [0, 25])
+def test_predicting_and_then_learning_is_a_replay_with_that_delay(delay):
+    records, labels = stream("regression", 700)
+    model, found = Regressor(), []
+    for row, record in enumerate(records):
+        found.append([model.predict_one(record), *(model.predict_interval_one(record) or (0, 0))])
+        if row >= delay:
+            model.learn_one(dict(reversed(records[row - delay].items())), labels[row - delay])
+    np.testing.assert_array_equal(found, np.nan_to_num(feed(Engine("regression", delay), records, labels)[0]))
+
+
+def test_progressive_validation_with_a_delay():
+    data = list(zip(*stream("classification", 1200), strict=True))
+    assert evaluate.progressive_val_score(data, Classifier(), metrics.Accuracy(), delay=30).get() > 0.8
+
+
+def test_labels_find_their_rows_behind_a_scaler_that_keeps_learning():
+    rng = np.random.default_rng(0)
+    walk = np.cumsum(rng.normal(size=1500))
+    model = preprocessing.StandardScaler() | Regressor()
+    evaluate.progressive_val_score([({"x": rng.normal()}, y) for y in walk], model, metrics.RMSE())
+    assert any(column.historical for column in model["Regressor"]._engine.core.model.features.columns)
+
+
+def test_a_label_is_not_joined_to_some_other_row_that_was_predicted():
+    records, labels = stream("regression", 600)
+    model = Regressor()
+    for record, other, label in zip(records, reversed(records), labels, strict=True):
+        model.predict_one({**other, "b": 0.5})
+        model.learn_one(record, label)
+    records, labels = stream("regression", 200, seed=1)
+    assert np.std(model.predict_many(pd.DataFrame(records)) - labels) < 0.5
+
+
+def test_data_frames_give_what_rows_give_and_keep_their_index():
+    records, labels = stream("classification", 500)
+    frame = pd.DataFrame(records, index=range(1000, 1500)).convert_dtypes()
+    by_frame, by_row = Classifier(), Classifier()
+    by_frame.learn_many(frame[:400], pd.Series(labels[:400]))
+    for record, label in zip(records[:400], labels, strict=False):
+        by_row.learn_one(record, label)
+    expected = pd.DataFrame([by_row.predict_proba_one(record) for record in records[400:]], frame.index[400:])
+    pd.testing.assert_frame_equal(by_frame.predict_proba_many(frame[400:]), expected)
+    assert (by_frame.predict_many(frame[400:]) == labels[400:]).mean() > 0.8
+
+
+def test_a_time_feature_gives_the_calendar_in_any_spelling():
+    model, start = Regressor(time="at"), datetime(2026, 1, 5)
+    for hours in np.random.default_rng(0).integers(0, 2000, 600).tolist():
+        model.learn_one({"at": start + timedelta(hours=hours)}, 10.0 * (hours % 24 < 6))
+    answers = [model.predict_one({"at": at}) for at in ("2026-06-01T03:00", pd.Timestamp("2026-06-01 15:00"))]
+    assert answers == pytest.approx([10, 0], abs=1)
+
+
+def test_bad_input_fails_its_own_call_and_loses_nothing_else():
+    model = Regressor(time="at")
+    model.learn_one({"x": 1}, 1.0)
+    with pytest.raises(ValueError, match='label "n/a" is not a number'):
+        model.learn_one({"x": 1}, "n/a")
+    with pytest.raises(ValueError, match="row 1: the label is missing"):
+        model.learn_many(pd.DataFrame({"x": [1, 2]}), pd.Series([1.0, None]))
+    for call in (model.predict_one, lambda x: model.learn_one(x, 1.0)):
+        with pytest.raises(ValueError, match='at: "soon" is not a time'):
+            call({"at": "soon"})
+    assert model.status().events_learned == 1
+
+
+def test_predictions_that_never_get_a_label_are_forgotten(monkeypatch):
+    monkeypatch.setattr(pairing, "MOST_WAITING", 50)
+    model = Regressor()
+    model.predict_many(pd.DataFrame({"x": range(500)}))
+    assert len(model._pairing._tickets) == len(model._pairing._numbers) == 50
+
+
+def test_a_searcher_gets_the_searches():
+    model, (records, labels) = Regressor(searcher=Given()), stream("regression", 1100)
+    model.learn_many(pd.DataFrame(records), pd.Series(labels))
+    assert model.status().searches == len(model.searcher.requests) == 1
