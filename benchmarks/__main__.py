@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 
 from benchmarks import accuracy, paths, scaling, speed, store, streams
+from benchmarks.ablations import ABLATIONS
 from benchmarks.environment import call, peers_python
 from benchmarks.peers import errors
 from benchmarks.peers.catalogue import PEERS
@@ -28,18 +29,23 @@ def run_peers(options: Options) -> None:
 
 def run_accuracy(options: Options) -> None:
     chosen = _streams(options)
-    accuracy.measure(chosen, options.delays, _SEARCHES[options.search], options.variant, options.jobs)
+    accuracy.measure(chosen, options.delays, _SEARCHES[options.search], options.jobs)
     # Only the chosen streams are shown, so that tuning on one set reveals nothing of the other.
     rows = with_ratios(store.ACCURACY.frame(), store.PEERS.frame())
     rows = rows[rows["stream"].isin([stream.name for stream in chosen])]
     if waiting := {stream.name for stream in chosen} - set(rows["stream"]):
         print(f"\nLeft out until the peers part has finished them: {', '.join(sorted(waiting))}")
-    ours = rows[rows["variant"] == options.variant]
+    ours = rows[rows["variant"] == store.DEFAULT]
     _show("Error over the best peer's", error_tables.summary(ours))
     _show("Error with the search over error without", error_tables.search(ours))
-    if options.variant != store.DEFAULT:
-        both = rows[rows["variant"].isin([options.variant, store.DEFAULT])]
-        _show("Error over the default's", error_tables.ablations(both))
+
+
+def run_ablations(options: Options) -> None:
+    chosen = _streams(options)
+    accuracy.ablate(chosen, options.variants)
+    rows = with_ratios(store.ACCURACY.frame(), store.PEERS.frame())
+    rows = rows[rows["stream"].isin([stream.name for stream in chosen])]
+    _show("Error over the default's", error_tables.ablations(rows))
 
 
 def run_speed(options: Options) -> None:
@@ -65,6 +71,7 @@ PARTS: dict[str, Callable[[Options], None]] = {
     "streams": build_streams,
     "peers": run_peers,
     "accuracy": run_accuracy,
+    "ablations": run_ablations,
     "speed": run_speed,
     "scaling": run_scaling,
     "report": write_report,
@@ -95,9 +102,7 @@ def _options() -> Options:
     add("--again", action="store_true", help="score peers that already have a result")
     some_of("--delays", list(SETTINGS), "accuracy's label delays")
     add("--search", choices=_SEARCHES, default="both", help="accuracy with the search, without, or both")
-    add(
-        "--variant", default=store.DEFAULT, metavar="NAME", help="record accuracy as an ablation of this name"
-    )
+    some_of("--variants", list(ABLATIONS), "the ablations to run")
     add("--jobs", type=int, default=1, metavar="N", help="accuracy's replays at a time")
     some_of("--series", list(scaling.SERIES), "what to scale")
     add(

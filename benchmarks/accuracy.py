@@ -1,21 +1,24 @@
 """The accuracy part: replays each stream and scores the predictions."""
 
+import io
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import redirect_stdout
 from itertools import product
 from pathlib import Path
 
 from benchmarks import store
-from benchmarks.protocol import NO_DELAY
+from benchmarks.ablations import ABLATIONS
+from benchmarks.protocol import DELAYS, NO_DELAY
 from benchmarks.replay import replay
 from benchmarks.scoring import score
 from benchmarks.streams import Stream
+from service.replay import replay as replay_here
+from service.settings import ReplaySettings
 
 
-def measure(
-    streams: Sequence[Stream], delays: Sequence[str], searches: Sequence[bool], variant: str, jobs: int
-) -> None:
+def measure(streams: Sequence[Stream], delays: Sequence[str], searches: Sequence[bool], jobs: int) -> None:
     pool = ThreadPoolExecutor(jobs)
     try:
         runs = {
@@ -23,9 +26,7 @@ def measure(
             for search, stream, delay in product(searches, streams, delays)
         }
         for run in as_completed(runs):
-            stream, delay, search = runs[run]
-            key = {"variant": variant, "set": stream.group, "stream": stream.name, "delay": delay}
-            store.ACCURACY.put(**key, search=search, task=stream.task, **run.result())
+            _record(store.DEFAULT, *runs[run], run.result())
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -35,3 +36,18 @@ def _scores(stream: Stream, delay: str, search: bool) -> dict[str, float]:
         predictions = Path(folder) / "predictions.csv"
         replay(stream, None if delay == NO_DELAY else int(delay), search, predictions)
         return score(stream, predictions)
+
+
+def ablate(streams: Sequence[Stream], variants: Sequence[str]) -> None:
+    """The same scores without the search, each time with one mechanism taken out. It runs in this process."""
+    for variant, stream, delay in product(variants, streams, DELAYS):
+        with tempfile.TemporaryDirectory() as folder, ABLATIONS[variant](), redirect_stdout(io.StringIO()):
+            predictions = Path(folder) / "predictions.csv"
+            given = {"file": stream.path, "target": stream.target, "task": stream.task, "time": stream.time}
+            replay_here(ReplaySettings(**given, label_delay=delay, search=False, predictions=predictions))
+            _record(variant, stream, str(delay), False, score(stream, predictions))
+
+
+def _record(variant: str, stream: Stream, delay: str, search: bool, scores: dict[str, float]) -> None:
+    key = {"variant": variant, "set": stream.group, "stream": stream.name, "delay": delay}
+    store.ACCURACY.put(**key, search=search, task=stream.task, **scores)

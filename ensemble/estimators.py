@@ -163,10 +163,13 @@ class Classifier(_Estimator, base.MiniBatchClassifier):
         return True
 
     def predict_proba_one(self, x: Record) -> dict[Label, float]:
-        """Empty before the first model, as with river's own classifiers."""
+        """Before the first model, the shares of the classes learned so far."""
         predictions = self._predict_one(x)
         chances = predictions.values[0].tolist()
-        return dict(zip(predictions.classes or (), chances, strict=True)) if sum(chances) > 0 else {}
+        if not sum(chances) > 0:
+            history = self._engine.core.history
+            chances = (np.bincount(history.y[: history.size].astype(int)) / history.size).tolist()
+        return dict(zip(predictions.classes or (), chances, strict=False))
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
         predictions = self._predict(_records(X))
