@@ -19,6 +19,9 @@ from ensemble.tape import Tape
 HEADS = ("answer", "slow", "fast", "stacked", "restacked")
 ANSWER, SLOW, FAST, STACKED = range(4)
 EXPERTS = len(HEADS) - 1
+COUNT, LOSS, RESIDUAL, SQUARES, STEPS, EVIDENCE = range(6)
+SHARPNESS = 6
+"""A regression input's weight falls as this power of its loss, once there is evidence enough."""
 STACKER_DRIFTS = np.array([2e-7, 3e-5])
 SMOOTHING = 0.003
 """Added to a probability before its logarithm is taken."""
@@ -35,7 +38,7 @@ class Blend(Struct):
     """(2, inputs)"""
     covariances: Floats
     totals: Floats
-    """The labels learned, and the answer's recent loss."""
+    """Running figures, from COUNT to EVIDENCE."""
 
     @classmethod
     def new(cls, classify: bool, inputs: int, memory: int) -> "Blend":
@@ -46,7 +49,7 @@ class Blend(Struct):
             np.full(EXPERTS, 1 / EXPERTS if classify else np.nan),
             np.full((2, inputs), 0.8 / inputs if classify else 0.0),
             np.array([np.eye(inputs) * 0.02] * 2),
-            np.zeros(2),
+            np.zeros(6),
         )
 
     @property
@@ -58,7 +61,9 @@ class Blend(Struct):
     def weights(self) -> Floats:
         """Each input's share of the slow average."""
         shares = (
-            self.merits[0] if self.classify else (np.nanmin([*self.merits[0], np.inf]) / self.merits[0]) ** 6
+            self.merits[0]
+            if self.classify
+            else (np.nanmin([*self.merits[0], np.inf]) / self.merits[0]) ** SHARPNESS
         )
         shares = np.nan_to_num(shares, nan=0.0, posinf=0.0)
         return shares / (shares.sum() or 1.0)
@@ -75,7 +80,9 @@ class Blend(Struct):
 
 
 @kernel
-def _average(classify: bool, merits: Floats, outputs: Floats, row: int, inputs: Ints, head: int) -> bool:
+def _average(
+    classify: bool, merits: Floats, outputs: Floats, row: int, inputs: Ints, head: int, power: float
+) -> bool:
     """Write the weighted average of the inputs that made a prediction. False if none did."""
     best, total = math.inf, 0.0
     if not classify:
@@ -86,7 +93,7 @@ def _average(classify: bool, merits: Floats, outputs: Floats, row: int, inputs: 
         outputs[row, head, k] = 0.0
     for i in range(len(inputs)):
         if not math.isnan(outputs[row, inputs[i], 0]):
-            weight = merits[i] if classify else 1e-9 if math.isnan(merits[i]) else (best / merits[i]) ** 6
+            weight = merits[i] if classify else 1e-9 if math.isnan(merits[i]) else (best / merits[i]) ** power
             total += weight
             for k in range(outputs.shape[2]):
                 outputs[row, head, k] += weight * outputs[row, inputs[i], k]
@@ -125,6 +132,17 @@ def _credit(
         if not math.isnan(outputs[row, inputs[i], 0]):
             posterior = present * merits[i] * outputs[row, inputs[i], int(label)] / mixed
             merits[i] += min(0.5, 8 * rate) * (0.997 * posterior + 0.003 / len(inputs) - merits[i])
+
+
+@kernel
+def _novelty(totals: Floats, residual: float) -> float:
+    """How much of a label is news. When labels are late, each error mostly repeats the one before it."""
+    residual, pace = max(-3.0, min(residual, 3.0)), max(0.003, 1 / totals[COUNT])
+    totals[SQUARES] += pace * (residual**2 - totals[SQUARES])
+    totals[STEPS] += pace * ((residual - totals[RESIDUAL]) ** 2 - totals[STEPS])
+    novelty = max(0.02, min(1.0, 0.5 * totals[STEPS] / (totals[SQUARES] + 1e-9)))
+    totals[RESIDUAL], totals[EVIDENCE] = residual, totals[EVIDENCE] + novelty
+    return novelty
 
 
 @kernel
@@ -167,9 +185,10 @@ def _run(
     for step in range(len(rows)):
         row, label = rows[step], labels[step]
         if math.isnan(label):
-            if not _average(classify, merits[0], outputs, row, inputs, head + SLOW):
+            power = SHARPNESS * totals[EVIDENCE] / (totals[EVIDENCE] + 60)
+            if not _average(classify, merits[0], outputs, row, inputs, head + SLOW, power):
                 continue
-            _average(classify, merits[1], outputs, row, inputs, head + FAST)
+            _average(classify, merits[1], outputs, row, inputs, head + FAST, power)
             _evidence(classify, outputs, row, inputs, head + SLOW, evidence)
             for s in range(2):
                 _stack(coefficients[s], evidence, scores)
@@ -179,19 +198,27 @@ def _run(
                     scores[0] += outputs[row, head + SLOW, 0]
                 for k in range(width):
                     outputs[row, head + STACKED + s, k] = scores[k]
-            _average(classify, expert_merits, outputs, row, experts, head + ANSWER)
+            _average(classify, expert_merits, outputs, row, experts, head + ANSWER, power)
             continue
         if math.isnan(outputs[row, head + SLOW, 0]):
             continue
-        totals[0] += 1
+        totals[COUNT] += 1
         error = loss(outputs, row, head + ANSWER, label, classify)
         # One wild label counts as a large error, not as the only one.
-        cap = 100 * totals[1] if totals[1] > 0 else min(100 * error, 1e6 * (1 + outputs[row, head, 0] ** 2))
-        totals[1] += max(0.01, 1 / totals[0]) * (min(error, cap) - totals[1])
-        young = 1 / (totals[0] + (40 if classify else 0))
+        cap = (
+            100 * totals[LOSS]
+            if totals[LOSS] > 0
+            else min(100 * error, 1e6 * (1 + outputs[row, head, 0] ** 2))
+        )
+        totals[LOSS] += max(0.01, 1 / totals[COUNT]) * (min(error, cap) - totals[LOSS])
+        spread = math.sqrt(totals[LOSS]) + 1e-100
+        novelty = 1.0 if classify else _novelty(totals, (label - outputs[row, head + SLOW, 0]) / spread)
+        young = 1 / (totals[COUNT] + 40) if classify else 2 / (totals[COUNT] + 1)
         _credit(classify, merits[0], max(rates[0], young), cap, outputs, row, inputs, label)
-        _credit(classify, merits[1], max(rates[1], young), cap, outputs, row, inputs, label)
-        _credit(classify, expert_merits, max(rates[2], young), cap, outputs, row, experts, label)
+        _credit(classify, merits[1], max(rates[1] * novelty**0.5, young), cap, outputs, row, inputs, label)
+        _credit(
+            classify, expert_merits, max(rates[2] * novelty**0.5, young), cap, outputs, row, experts, label
+        )
         if step == 0 or rows[step - 1] != row or not math.isnan(labels[step - 1]):
             _evidence(classify, outputs, row, inputs, head + SLOW, evidence)
         for s in range(2):
@@ -207,12 +234,11 @@ def _run(
                     slope[i] = (evidence[i, int(label)] - expected) / doubt
                 miss, precision = doubt, doubt * max(1 - doubt, 0.05)
             else:
-                spread = math.sqrt(totals[1]) + 1e-100
                 for i in range(size):
                     slope[i] = max(-30.0, min(evidence[i, 0] / spread, 30.0))
                 miss = (label - outputs[row, head + SLOW, 0] - scores[0]) / spread
-                precision = 1 / max(1.0, abs(miss) / 3)
+                precision = novelty / max(1.0, abs(miss) / 3)
                 miss *= precision
-            kalman_gain(covariances[s], slope, precision, STACKER_DRIFTS[s], gain)
+            kalman_gain(covariances[s], slope, precision, STACKER_DRIFTS[s] * novelty, gain)
             for i in range(size):
                 coefficients[s, i] += gain[i] * miss

@@ -20,18 +20,26 @@ def fences(ordered: Floats) -> tuple[float, float]:
 
 class Scale(Struct):
     root: bool
-    change: bool
     numbers: Floats
-    """The centre, the spread, the bounds of what is learned, and the bounds and mean of the latest label."""
+    """The centre, spread and bounds of what is learned; the bounds, mean and share of the latest label."""
     source: int = -1
 
     @classmethod
     def fit(cls, x: Floats, y: Floats, columns: tuple[Column, ...], target: str) -> "Scale":
-        scale = cls("root" in target, "change" in target, np.array([0, 1, -math.inf, math.inf, 0, 0, 0.0]))
-        level = scale.learned(x, np.arange(len(y)), y)
-        low, high = fences(np.sort(level))
-        scale.numbers[4:] = low - 2 * (high - low), high + 2 * (high - low), level.clip(low, high).mean()
-        values = scale.bind(columns).learned(x, np.arange(len(y)), y)
+        scale, rows = (
+            cls("root" in target, np.array([0, 1, -math.inf, math.inf, 0, 0, 0, 0])),
+            np.arange(len(y)),
+        )
+        values = scale.learned(x, rows, y)
+        if "change" in target:
+            low, high = fences(np.sort(values))
+            level = values.clip(low, high)
+            scale.numbers[4:] = low - 2 * (high - low), high + 2 * (high - low), level.mean(), 1
+            latest = values - scale.bind(columns).learned(x, rows, y) - level.mean()
+            # A label that comes late says less about the next, so only that share of it is taken off.
+            slope = (latest @ (level - level.mean())) / (latest @ latest + 1e-200)
+            scale.numbers[7] = np.clip((slope - 0.2) / 0.7, 0, 1)
+            values = scale.learned(x, rows, y)
         low, high = fences(np.sort(values))
         values = values.clip(low, high)
         centre = values.mean()
@@ -39,15 +47,19 @@ class Scale(Struct):
         scale.numbers[:4] = centre, spread, (low - centre) / spread - 3, (high - centre) / spread + 3
         return scale
 
+    @property
+    def change(self) -> bool:
+        return bool(self.numbers[7])
+
     def bind(self, columns: tuple[Column, ...]) -> "Scale":
         self.source = columns.index(LATEST_LABEL) if self.change and LATEST_LABEL in columns else -1
         return self
 
     def learned(self, x: Floats, rows: Ints, labels: Floats) -> Floats:
-        return _learned(x, rows, labels, self.root, self.change, self.source, self.numbers)
+        return _learned(x, rows, labels, self.root, self.source, self.numbers)
 
     def restore(self, x: Floats, outputs: Floats, first_row: int, head: int, heads: int) -> None:
-        _restore(x, outputs, first_row, head, heads, self.root, self.change, self.source, self.numbers)
+        _restore(x, outputs, first_row, head, heads, self.root, self.source, self.numbers)
 
 
 @kernel
@@ -56,22 +68,18 @@ def _level(label: float, root: bool) -> float:
 
 
 @kernel
-def _base(x: Floats, row: int, root: bool, change: bool, source: int, numbers: Floats) -> float:
-    if not change:
-        return 0.0
+def _base(x: Floats, row: int, root: bool, source: int, numbers: Floats) -> float:
     if source < 0 or math.isnan(x[row, source]):
-        return numbers[6]
-    return max(numbers[4], min(_level(x[row, source], root), numbers[5]))
+        return numbers[7] * numbers[6]
+    return numbers[7] * max(numbers[4], min(_level(x[row, source], root), numbers[5]))
 
 
 @kernel
-def _learned(
-    x: Floats, rows: Ints, labels: Floats, root: bool, change: bool, source: int, numbers: Floats
-) -> Floats:
+def _learned(x: Floats, rows: Ints, labels: Floats, root: bool, source: int, numbers: Floats) -> Floats:
     learned = labels.copy()
     for step in range(len(rows)):
         if not math.isnan(labels[step]):
-            value = _level(labels[step], root) - _base(x, rows[step], root, change, source, numbers)
+            value = _level(labels[step], root) - _base(x, rows[step], root, source, numbers)
             learned[step] = max(numbers[2], min((value - numbers[0]) / numbers[1], numbers[3]))
     return learned
 
@@ -84,12 +92,11 @@ def _restore(
     head: int,
     heads: int,
     root: bool,
-    change: bool,
     source: int,
     numbers: Floats,
 ) -> None:
     for row in range(first_row, len(x)):
-        base = numbers[0] + _base(x, row, root, change, source, numbers)
+        base = numbers[0] + _base(x, row, root, source, numbers)
         for h in range(head, head + heads):
             value = base + numbers[1] * max(numbers[2], min(outputs[row, h, 0], numbers[3]))
             outputs[row, h, 0] = value * abs(value) if root else value

@@ -10,7 +10,7 @@ CALENDAR = tuple(Column(Kind.CALENDAR, span=part) for part in range(5))
 
 @kernel
 def calendar_part(seconds: float, part: int) -> float:
-    """The hour, the weekday, the day of the year, and the hour again as a sine and a cosine."""
+    """The hour, the weekday, the month, and the hour again as a sine and a cosine."""
     if math.isnan(seconds):
         return math.nan
     days = seconds / 86400.0
@@ -19,5 +19,5 @@ def calendar_part(seconds: float, part: int) -> float:
     if part == 1:
         return (seconds // 86400.0 + 3.0) % 7.0  # the epoch was a Thursday
     if part == 2:
-        return days % 365.2425
+        return days % 365.2425 // (365.2425 / 12)
     return math.sin(2 * math.pi * (days % 1.0) + (part - 3) * math.pi / 2)

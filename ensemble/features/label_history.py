@@ -34,8 +34,10 @@ def _latest_matters(series: Series, classes: int) -> bool:
     if len(labels) < 16:
         return False
     if not classes:
-        return abs(np.mean(series.signals(labels, 0) * series.signals(latest, 0))) > max(
-            0.05, 3 / len(labels) ** 0.5
+        # Late labels overlap, so they are fewer independent samples than they seem.
+        chance = 3 * (series.gap**0.5 / len(labels)) ** 0.5
+        return abs(np.mean(series.signals(labels, 0) * series.signals(latest, 0))) > np.clip(
+            chance, 0.05, 0.8
         )
     counts = np.bincount((latest * classes + labels).astype(int), minlength=classes**2).reshape(
         classes, classes

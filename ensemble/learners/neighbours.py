@@ -30,5 +30,5 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
 
 
 LEARNER = Learner(
-    fit, 5, {"neighbours": (10, 3, 6, 20), "sharpness": (1.0, 0.5, 2.0)}, most_inputs=32, growth=1.0
+    fit, 5, {"neighbours": (9, 3, 6, 20), "sharpness": (1.0, 0.5, 2.0)}, most_inputs=32, growth=1.0
 )

@@ -79,8 +79,8 @@ def selected(table: Table, most: int) -> Transform:
 
 def _weighted(transform: Transform, table: Table, most: int) -> Transform:
     shares = relevance(transform, table)
-    # Few rows say little, so the weights start even.
-    doubt = 30 / (30 + len(table.y))
+    # Few rows say little about many inputs, so the weights start even.
+    doubt = 1 / (1 + len(table.y) / (10 + 6 * len(shares)))
     shares = (1 - doubt) * shares + doubt / len(shares)
     # Among the inputs that clearly matter, differences in gain are mostly noise.
     transform.weights = np.sqrt(shares * len(shares) / 1.3).clip(0.03, 1).astype(np.float32)
