@@ -11,7 +11,7 @@ def _gene(step: Step, learner: str, span: int, detector: str, **settings: float)
 
 def default_genome(task: Task) -> Genome:
     members = [
-        _gene(Step(), "linear", 4000, "cusum"),
+        _gene(Step(), "linear", 4000, "cusum" if task == "classification" else "page_hinkley"),
         _gene(Step("weighted", "own"), "neighbours", 3000, "adwin"),
         _gene(Step(), "network", 8000, "page_hinkley"),
     ]

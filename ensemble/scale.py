@@ -9,6 +9,9 @@ from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features.columns import LATEST_LABEL, Column
 
 
+CENTRE, SPREAD, LOW, HIGH, LATEST_LOW, LATEST_HIGH, LATEST_MEAN, SHARE, LEAST, MOST = range(10)
+
+
 @kernel
 def fences(ordered: Floats) -> tuple[float, float]:
     """Bounds for some sorted values that a few wild ones cannot move."""
@@ -21,35 +24,43 @@ def fences(ordered: Floats) -> tuple[float, float]:
 class Scale(Struct):
     root: bool
     numbers: Floats
-    """The centre, spread and bounds of what is learned; the bounds, mean and share of the latest label."""
+    """CENTRE to HIGH are of what is learned, the next four of the latest label, the last two of answers."""
     source: int = -1
 
     @classmethod
     def fit(cls, x: Floats, y: Floats, columns: tuple[Column, ...], target: str) -> "Scale":
         scale, rows = (
-            cls("root" in target, np.array([0, 1, -math.inf, math.inf, 0, 0, 0, 0])),
+            cls("root" in target, np.array([0, 1, -math.inf, math.inf, 0, 0, 0, 0, 0, 0])),
             np.arange(len(y)),
         )
         values = scale.learned(x, rows, y)
         if "change" in target:
             low, high = fences(np.sort(values))
             level = values.clip(low, high)
-            scale.numbers[4:] = low - 2 * (high - low), high + 2 * (high - low), level.mean(), 1
+            scale.numbers[LATEST_LOW:LEAST] = low - 2 * (high - low), high + 2 * (high - low), level.mean(), 1
             latest = values - scale.bind(columns).learned(x, rows, y) - level.mean()
             # A label that comes late says less about the next, so only that share of it is taken off.
             slope = (latest @ (level - level.mean())) / (latest @ latest + 1e-200)
-            scale.numbers[7] = np.clip((slope - 0.2) / 0.7, 0, 1)
+            scale.numbers[SHARE] = np.clip((slope - 0.2) / 0.7, 0, 1)
             values = scale.learned(x, rows, y)
         low, high = fences(np.sort(values))
         values = values.clip(low, high)
         centre = values.mean()
         spread = max(values.std(), 1e-9 * abs(centre), 1e-100)
-        scale.numbers[:4] = centre, spread, (low - centre) / spread - 3, (high - centre) / spread + 3
+        scale.numbers[:LATEST_LOW] = centre, spread, (low - centre) / spread - 3, (high - centre) / spread + 3
+        # Answers stay near the labels that were seen, or as far beyond them as a trend could carry.
+        quarter = 1 + len(values) // 4
+        trend = abs(np.median(values[-quarter:]) - np.median(values[:quarter]))
+        margin = max(0, 0.3 * (high - low) - 2 * trend)
+        scale.numbers[LEAST:] = (
+            (low + margin - centre) / spread - 0.5,
+            (high - margin - centre) / spread + 0.5,
+        )
         return scale
 
     @property
     def change(self) -> bool:
-        return bool(self.numbers[7])
+        return bool(self.numbers[SHARE])
 
     def bind(self, columns: tuple[Column, ...]) -> "Scale":
         self.source = columns.index(LATEST_LABEL) if self.change and LATEST_LABEL in columns else -1
@@ -70,8 +81,8 @@ def _level(label: float, root: bool) -> float:
 @kernel
 def _base(x: Floats, row: int, root: bool, source: int, numbers: Floats) -> float:
     if source < 0 or math.isnan(x[row, source]):
-        return numbers[7] * numbers[6]
-    return numbers[7] * max(numbers[4], min(_level(x[row, source], root), numbers[5]))
+        return numbers[SHARE] * numbers[LATEST_MEAN]
+    return numbers[SHARE] * max(numbers[LATEST_LOW], min(_level(x[row, source], root), numbers[LATEST_HIGH]))
 
 
 @kernel
@@ -80,7 +91,7 @@ def _learned(x: Floats, rows: Ints, labels: Floats, root: bool, source: int, num
     for step in range(len(rows)):
         if not math.isnan(labels[step]):
             value = _level(labels[step], root) - _base(x, rows[step], root, source, numbers)
-            learned[step] = max(numbers[2], min((value - numbers[0]) / numbers[1], numbers[3]))
+            learned[step] = max(numbers[LOW], min((value - numbers[CENTRE]) / numbers[SPREAD], numbers[HIGH]))
     return learned
 
 
@@ -96,7 +107,7 @@ def _restore(
     numbers: Floats,
 ) -> None:
     for row in range(first_row, len(x)):
-        base = numbers[0] + _base(x, row, root, source, numbers)
+        base = numbers[CENTRE] + _base(x, row, root, source, numbers)
         for h in range(head, head + heads):
-            value = base + numbers[1] * max(numbers[2], min(outputs[row, h, 0], numbers[3]))
+            value = base + numbers[SPREAD] * max(numbers[LEAST], min(outputs[row, h, 0], numbers[MOST]))
             outputs[row, h, 0] = value * abs(value) if root else value

@@ -1,6 +1,7 @@
 """Which earlier labels are worth a column: the latest ones, and those a season or a cycle ago."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from ensemble.arrays import Floats
 from ensemble.features.columns import LATEST_LABEL, Column, Kind
@@ -58,7 +59,8 @@ def _seasons(series: Series, classes: int) -> list[int]:
     longest = min(LONGEST_SEASON, int((steps - series.steps[first]).max() / 2.2))
     if longest < 3:
         return []
-    signals = series.signals(series.labels[known], classes)
+    # Ranks, and a limit on the changes, keep two bursts from passing for a season.
+    signals = series.signals(series.labels[known] if classes else rankdata(series.labels[known]), classes)
     for signal in signals.T:
         signal -= (np.bincount(first, signal) / np.maximum(np.bincount(first), 1))[first]
     # Keys go end to end, too far apart for any lag to join two of them.
@@ -67,7 +69,9 @@ def _seasons(series: Series, classes: int) -> list[int]:
     levels = np.full((places[kept][-1] + 1, signals.shape[1]), np.nan)
     levels[places[kept]] = signals[kept]
     # Changes show a sharp season through any trend; levels show a faint or smooth one through noise.
-    for values in (np.diff(levels, axis=0), levels):
+    changes = np.diff(levels, axis=0)
+    limit = 2 * np.nanmean(abs(changes)) if np.isfinite(changes).any() else 0
+    for values in (changes.clip(-limit, limit), levels):
         if seasons := _peaks(*_autocorrelation(values, longest + 1)):
             return seasons
     return []
@@ -86,7 +90,9 @@ def _autocorrelation(values: Floats, lags: int) -> tuple[Floats, Floats]:
 
 def _peaks(correlation: Floats, pairs: Floats) -> list[int]:
     lags = np.arange(2, len(correlation) - 1)
-    here, noise = correlation[lags], 4.5 / np.sqrt(pairs[lags])
+    # Slow values make chance correlations larger (Bartlett's formula).
+    echo = 1 + 2 * (correlation[1:] ** 2)[np.minimum.accumulate(correlation[1:]) > 0].sum()
+    here, noise = correlation[lags], 4 * np.sqrt(echo / pairs[lags])
     # A season stands above the trough before it, and above all that lies near it.
     rise = here - np.minimum.accumulate(correlation)[lags]
     peaks = lags[
