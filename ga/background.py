@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from typing import Self
 
@@ -14,6 +15,7 @@ from ensemble.searching import SearchRequest
 from ga.search import search
 
 log = logging.getLogger(__name__)
+Method = Callable[[SearchRequest], Genome]
 
 
 def _prepare_worker() -> None:
@@ -37,8 +39,8 @@ def local_pool(workers: int = 1) -> ProcessPoolExecutor:
 class Searches:
     """The engine's `Searcher`. With `wait`, a search lands at a fixed label count, as a replay needs."""
 
-    def __init__(self, wait: bool, executor: Executor | None = None) -> None:
-        self.wait, self.failures = wait, 0
+    def __init__(self, wait: bool, executor: Executor | None = None, method: Method = search) -> None:
+        self.wait, self.failures, self._method = wait, 0, method
         self._executor = executor
         self._pool: ProcessPoolExecutor | None = None
         self._future: Future[Genome] | None = None
@@ -63,10 +65,10 @@ class Searches:
         if self._future:
             self._future.cancel()
         try:
-            self._future = self._workers().submit(search, request)
+            self._future = self._workers().submit(self._method, request)
         except BrokenExecutor as error:  # the worker died while idle
             self._failed(error)
-            self._future = self._workers().submit(search, request)
+            self._future = self._workers().submit(self._method, request)
 
     def collect(self, due: bool) -> Genome | None:
         if not self._future or not (due if self.wait else self._future.done()):

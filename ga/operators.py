@@ -8,7 +8,6 @@ from msgspec import structs
 from ensemble.genome import Gene, Genome, Window
 from ga.space import Space, pick, tidy_gene, tidy_genome, tidy_window
 
-COMPONENTS = ("step", "learner", "tuner", "window", "detector")
 WINDOW_SPREAD = 0.15
 """The standard deviation of a window's move, as a share of the history."""
 
@@ -23,7 +22,7 @@ def mutate(genome: Genome, space: Space, on_aggregator: float, rng: np.random.Ge
 
 
 def mutate_gene(gene: Gene, space: Space, rng: np.random.Generator, aggregator: bool = False) -> Gene:
-    component = pick(COMPONENTS, rng)
+    component = pick(space.components, rng)
     if component == "window":
         return tidy_gene(structs.replace(gene, window=move_window(gene.window, space, rng)), aggregator)
     value = getattr(gene, component)

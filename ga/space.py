@@ -13,7 +13,7 @@ from ensemble.genome import MAX_AGE, MAX_MEMBERS, Gene, Genome, Inputs, Step, Ta
 
 T = TypeVar("T")
 SHORTEST_WINDOW = 32
-BLEND_MEMORIES = (100, 250, 500, 1000, 2000)
+COMPONENTS = ("step", "learner", "tuner", "window", "detector")
 
 
 def pick(options: Sequence[T], rng: np.random.Generator) -> T:
@@ -27,16 +27,22 @@ class Space:
     """How many labels the history holds. Windows start and move on this scale."""
     most_members: int = 6
     """In a random genome."""
+    paper: bool = False
+    """The paper's method alone: batch learners, no history features, no blend, and only its operators."""
+    components: tuple[str, ...] = COMPONENTS
+    """What a mutation may change."""
 
     def learner(self, rng: np.random.Generator, aggregator: bool = False) -> str:
         names = [name for name, learner in LEARNERS.items() if self.task in learner.tasks]
-        return pick(
-            [BLEND, *(name for name in names if not LEARNERS[name].step)] if aggregator else names, rng
-        )
+        if aggregator or self.paper:
+            names = [name for name in names if not LEARNERS[name].step]
+        return pick([BLEND, *names] if aggregator and not self.paper else names, rng)
 
     def step(self, rng: np.random.Generator) -> Step:
         reserved = {learner.step for learner in LEARNERS.values()}
         name = pick([name for name in STEPS if name not in reserved], rng)
+        if self.paper:
+            return Step(name, "own")
         target: Target = pick(get_args(Target), rng) if self.task == "regression" else "level"
         return Step(name, pick(get_args(Inputs), rng), target)
 
@@ -59,7 +65,9 @@ class Space:
     def gene(self, rng: np.random.Generator, aggregator: bool = False) -> Gene:
         learner = self.learner(rng, aggregator)
         parts = self.step(rng), learner, self.tuner(rng), self.window(rng), self.detector(rng)
-        return tidy_gene(Gene(*parts, self.settings(learner, rng)), aggregator)
+        return tidy_gene(
+            Gene(*parts, () if self.paper else self.settings(learner, rng), not self.paper), aggregator
+        )
 
     def genome(self, rng: np.random.Generator) -> Genome:
         members = [self.gene(rng) for _ in range(rng.integers(2, self.most_members + 1))]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ensemble.genome import MAX_AGE, Genome
-from ga.operators import COMPONENTS, WINDOW_SPREAD, cross_population, crossover, move_window, mutate, select
-from ga.space import Space, tidy_window
+from ga.operators import WINDOW_SPREAD, cross_population, crossover, move_window, mutate, select
+from ga.space import COMPONENTS, Space, tidy_window
 from tests.ensemble.drifting import gene, genome
 
 SPACE = Space("regression", 4000)
