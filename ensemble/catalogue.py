@@ -6,7 +6,7 @@ from ensemble import detectors, tuners
 from ensemble.learners import boosting, forest, hoeffding, linear, neighbours, network, sequence
 from ensemble.learners.learner import Learner
 from ensemble.sample import Table
-from ensemble.steps import encoding, relevance
+from ensemble.steps import combining, encoding, relevance
 from ensemble.transform import Transform
 
 BLEND = "blend"
@@ -18,6 +18,9 @@ STEPS: dict[str, Callable[[Table, int], Transform]] = {
     "selected": relevance.selected,
     "weighted": relevance.weighted,
     "weighted_ranks": relevance.weighted_ranks,
+    "principal": combining.principal,
+    "supervised": combining.supervised,
+    "interactions": combining.interactions,
     "labels": lambda table, most: encoding.labels(table),
 }
 
@@ -43,5 +46,12 @@ DETECTORS: dict[str, detectors.Detector] = {
     "cusum": detectors.CUSUM,
     "page_hinkley": detectors.PAGE_HINKLEY,
     "adwin": detectors.ADWIN,
+    "frouros_adwin": detectors.FROUROS_ADWIN,
+    "moving_average": detectors.MOVING_AVERAGE,
+    "hddm_a": detectors.HDDM_A,
+    "hddm_w": detectors.HDDM_W,
+    "kswin": detectors.KSWIN,
     "ddm": detectors.DDM,
+    "rddm": detectors.RDDM,
+    "stepd": detectors.STEPD,
 }

@@ -49,7 +49,7 @@ class Member(Struct):
     def cost(self) -> float:
         """The work for each event, refits aside."""
         detector = DETECTORS[self.gene.detector]
-        fitted = self.pipeline.form.cost + 3 * len(self.pipeline.transform.columns) if self.pipeline else 0
+        fitted = self.pipeline.form.cost + self.pipeline.transform.cost if self.pipeline else 0
         return 250 + fitted + detector.cost / detector.block
 
     @property

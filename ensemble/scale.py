@@ -8,7 +8,6 @@ from msgspec import Struct
 from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features.columns import LATEST_LABEL, Column
 
-
 CENTRE, SPREAD, LOW, HIGH, LATEST_LOW, LATEST_HIGH, LATEST_MEAN, SHARE, LEAST, MOST = range(10)
 
 
@@ -56,7 +55,7 @@ class Scale(Struct):
             (low + margin - centre) / spread - 0.5,
             (high - margin - centre) / spread + 0.5,
         )
-        return scale
+        return scale.bind(columns)
 
     @property
     def change(self) -> bool:

@@ -76,6 +76,10 @@ class Transform(Struct):
         self.sources = np.array([places.get(column, -1) for column in self.columns], np.int64)
         return self
 
+    @property
+    def cost(self) -> float:
+        return 3 * len(self.columns) + 12 * int((self.ways == Way.INTERPOLATE).sum()) + 0.3 * self.mix.size
+
     def apply(self, x: Floats) -> Singles:
         return _apply(
             x,

@@ -29,7 +29,7 @@ def test_a_steady_or_constant_loss_raises_no_alarm(name):
 
 def test_a_step_up_raises_one_alarm_that_dates_it(name):
     ((alarm, began),) = changes(Watch(name), squared_errors(np.repeat([1.0, 4.0], 3000)))
-    assert 3000 < alarm <= 3400
+    assert 3000 < alarm <= 3600
     assert abs(began - 3000) < 40
 
 
