@@ -12,10 +12,12 @@ import typer
 from service.errors import UserError
 from service.settings import (
     DemoSettings,
+    GenerateSettings,
     ReplaySettings,
     SendSettings,
     ServeSettings,
     Settings,
+    StudySettings,
     flag_of,
     load,
 )
@@ -27,6 +29,8 @@ COMMANDS: dict[str, tuple[type[Settings], str, str]] = {
     "serve": (ServeSettings, "service.serve:serve", "Learn from events and answer predictions."),
     "replay": (ReplaySettings, "service.replay:replay", "Run a file through the model and report its error."),
     "send": (SendSettings, "service.send:send", "Send a file's rows to a service or a Kafka topic."),
+    "generate": (GenerateSettings, "service.generate:generate", "Make a synthetic stream with known drifts."),
+    "study": (StudySettings, "service.study.command:study", "Repeat the paper's experiments."),
 }
 
 

@@ -81,9 +81,13 @@ class EventFile(ABC):
                 raise BadFile(f"{self.path} has no column {quoted(name)}; it has {some}")
 
 
+def is_json_lines(path: Path) -> bool:
+    return path.suffix.lower() in _JSON_SUFFIXES
+
+
 def open_events(path: Path, target: str, time: str | None = None, key: str | None = None) -> EventFile:
     """A JSON Lines file, by its suffix, or else a CSV file. Raises BadFile."""
-    kind = JsonLinesFile if path.suffix.lower() in _JSON_SUFFIXES else CsvFile
+    kind = JsonLinesFile if is_json_lines(path) else CsvFile
     return kind(path, target, time, key)
 
 
