@@ -1,9 +1,11 @@
 """The study's sizes, and which model meets which data sets in each of the paper's tables."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
+from ga.algorithm import Parameters
 from ga.search import BUDGET
 from streams.generator import Recipe
 from streams.generator.recipe import Case
@@ -19,8 +21,11 @@ class Preset:
     recipe: Recipe
     datasets: Mapping[int, int]
     """For each cell, by table."""
+    parameters: Parameters
     budget: float
-    """The counted work of one genetic search."""
+    """The counted work at which the proposed model's search stops."""
+    default_budget: float
+    """The same for Surefoot's own search."""
     effort: float
     """The share of their usual work that AutoML searches do."""
     searches: int
@@ -30,14 +35,26 @@ class Preset:
 
 PRESETS = {
     "small": Preset(
-        Recipe(rows=(1_000, 2_000), features=(3, 10), steps=120, growth=25),
-        {2: 30, 3: 5, 4: 3, 5: 5, 6: 3},
-        budget=1e9,
+        Recipe(rows=(500, 1_000), features=(3, 10), steps=120, growth=20),
+        {2: 30, 3: 3, 4: 2, 5: 3, 6: 3},
+        # A larger first population would use up the budget before any generation.
+        Parameters(population=6),
+        budget=2e9,
+        default_budget=1e9,
         effort=0.3,
         searches=1,
         automl="builtin",
     ),
-    "full": Preset(Recipe(), dict.fromkeys(range(2, 7), 1_000), BUDGET, 1.0, searches=11, automl="tpot"),
+    "full": Preset(
+        Recipe(),
+        dict.fromkeys(range(2, 7), 1_000),
+        Parameters(),
+        budget=math.inf,
+        default_budget=BUDGET,
+        effort=1.0,
+        searches=11,
+        automl="tpot",
+    ),
 }
 
 

@@ -45,7 +45,7 @@ def train(model: Model, preset: Preset, initial: Batch, seed: int) -> tuple[Engi
     """An engine that has learned the initial rows, and what its global alarms may call on."""
     if model.method == "surefoot":
         engine = Engine("regression", seed=seed)
-        searcher = Rationed(partial(search, budget=preset.budget), preset.searches)
+        searcher = Rationed(partial(search, budget=preset.default_budget), preset.searches)
         engine.run(initial, searcher)
         return engine, searcher
     recorder, method = Engine("regression", genome=_RECORDER), _method(model, preset)
@@ -70,7 +70,7 @@ def multi_random(request: SearchRequest) -> Genome:
 
 def _method(model: Model, preset: Preset) -> Search:
     if model.method == "proposed":
-        return partial(paper_search, budget=preset.budget)
+        return partial(paper_search, budget=preset.budget, parameters=preset.parameters)
     if model.backend:
         method = improved_search if model.method == "improved" else single_pipeline
         return partial(method, backend=automl.backend(model.backend), paper=True, effort=preset.effort)
