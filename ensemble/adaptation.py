@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from ensemble.arrays import Floats, Ints
 from ensemble.batch import Notice, NoticeKind
+from ensemble.concepts import LEAST_ROWS, Ranges
 from ensemble.features import choice
 from ensemble.features.columns import Column
 from ensemble.features.table import Features
@@ -14,7 +15,6 @@ from ensemble.features.timeline import Timeline
 from ensemble.genome import Genome
 from ensemble.history import History
 from ensemble.losses import negligible
-from ensemble.member import LEAST_ROWS
 from ensemble.model import Model
 from ensemble.scores import Scores
 from ensemble.searching import LANDING, Searcher, SearchPlan, SearchRequest
@@ -109,9 +109,7 @@ class Adaptation(Struct):
 
     def _search(self, searcher: Searcher) -> None:
         plan, learned = self.plan, self.history.count
-        if self.history.full and not plan.history_was_full:
-            plan.history_was_full = True
-            plan.want(learned)
+        plan.grow(self.history, self.totals.promotions)
         if plan.started_at is not None and not searcher.busy:
             # It was under way when the checkpoint was written, and has been lost since.
             plan.started_at = None
@@ -129,27 +127,36 @@ class Adaptation(Struct):
             and plan.wanted_at <= learned
         ):
             plan.wanted_at, plan.started_at = None, learned
-            running = self.model.aggregators[0].genome
-            searcher.start(
-                SearchRequest(
-                    self.model.classes,
-                    clone(self.history),
-                    plan.change,
-                    running,
-                    tuple(self.winners),
-                    self.seed,
-                )
-            )
+            searcher.start(self._request())
             self.totals.searches += 1
             self._notice("search")
+
+    def _request(self) -> SearchRequest:
+        return SearchRequest(
+            self.model.classes,
+            clone(self.history),
+            self.plan.change,
+            self.model.aggregators[0].genome,
+            tuple(self.winners),
+            self.seed,
+            self._concepts(),
+            self.plan.effort,
+        )
+
+    def _concepts(self) -> list[Ranges]:
+        running = self.model.aggregators[0]
+        weights = [weight or 0 for weight in running.weights()]
+        leader = running.genome.members[weights.index(max(weights))]
+        return next(m for m in self.model.members if m.gene == leader).concepts.ranges(self.history.count)
 
     def challenge(self, genome: Genome) -> None:
         """Start a genome in shadow. Members that it shares with the running ensemble run only once."""
         if genome == self.model.aggregators[0].genome:
+            self.plan.ended(promoted=False)
             self._notice("dropped", detail="the search found nothing better than the running ensemble")
             return
         for member in self.model.add(str(self.history.count), genome, self.seed):
-            member.join(self.history, self.plan.change, self.model.classes)
+            member.join(self.history, self._concepts(), self.model.classes)
         self.trial = Trial()
         self._notice("challenger", detail=", ".join(gene.learner for gene in genome.members))
 
@@ -157,6 +164,7 @@ class Adaptation(Struct):
         running, challenger = self.model.aggregators
         self.model, self.trial = self.model.only(challenger if won else running), None
         self.model.bind()
+        self.plan.ended(won)
         if won:
             self.winners = list(dict.fromkeys([running.genome, *self.winners]))[:KEPT_WINNERS]
             self.totals.promotions += 1

@@ -13,6 +13,7 @@ from ensemble.history import History
 from ensemble.intervals import Intervals
 from ensemble.member import Member
 from ensemble.sheet import Layout, Sheet
+from ensemble.state import clone
 from ensemble.tape import Tape
 from ensemble.watch import Watch
 
@@ -96,6 +97,16 @@ class Aggregator(Struct):
     @property
     def ready(self) -> bool:
         return not self.stacker or self.stacker.member.pipeline is not None
+
+    def inherit(self, other: "Aggregator") -> None:
+        """Start from what another aggregator has learned of the members that both have."""
+        if other is self or self.stacker or other.stacker:
+            return
+        mine, theirs = ([head for gene in a.genome.members for head in heads_of(gene)] for a in (self, other))
+        shared = [(place, theirs.index(head)) for place, head in enumerate(mine) if head in theirs]
+        if shared:
+            self.blend.inherit(other.blend, *np.array(shared).T)
+            self.intervals = other.intervals and clone(other.intervals)
 
     def bind(self, layout: Layout) -> None:
         self.head, self.note = layout.heads.index(self.heads[0]), layout.notes.index(self.notes[0])

@@ -12,6 +12,7 @@ import numpy as np
 from ensemble import schedule
 from ensemble.aggregator import Aggregator, heads_of
 from ensemble.arrays import Floats, Ints
+from ensemble.concepts import Ranges
 from ensemble.genome import Gene, Genome
 from ensemble.history import History
 from ensemble.losses import losses, negligible
@@ -37,6 +38,10 @@ class MemberPass(NamedTuple):
     work: float
     """What this pass took."""
 
+    @property
+    def given_up(self) -> bool:
+        return bool(np.isnan(self.losses).any())
+
 
 class _Period(NamedTuple):
     rows: Ints
@@ -51,7 +56,10 @@ class _Period(NamedTuple):
 class Backtest:
     """The latest `scored` labels of a history, and enough before them to start from."""
 
-    def __init__(self, history: History, classes: int, scored: int, seed: int) -> None:
+    def __init__(
+        self, history: History, classes: int, scored: int, seed: int, concepts: Sequence[Ranges] = ()
+    ) -> None:
+        self.concepts = concepts
         self.classes, self.seed, self.width = classes, seed, max(1, classes)
         oldest, earliest = history.count - history.size, int(history.known[history.latest(scored)].min())
         start = min(history.count - scored, max(earliest - WARM_UP, oldest + history.size // 8))
@@ -63,6 +71,9 @@ class Backtest:
         by_label = np.argsort(order)
         self.scored = by_label[-scored:]
         self.periods = self._cut(by_label, start)
+        learned = np.cumsum([len(period.learned) for period in self.periods]) - (len(by_label) - scored)
+        self.early_period = int(np.searchsorted(learned, scored // 6))
+        self.early = int(learned[self.early_period])
 
     def _cut(self, by_label: Ints, start: int) -> list[_Period]:
         count = len(by_label)
@@ -85,9 +96,10 @@ class Backtest:
     def _losses(self, outputs: Floats, rows: Ints, heads: Sequence[int]) -> Floats:
         return losses(outputs, rows, self.y[rows], np.array(heads), bool(self.classes))
 
-    def member_pass(self, gene: Gene, change: int = 0) -> MemberPass:
+    def member_pass(self, gene: Gene, limits: Floats | None = None) -> MemberPass:
+        """`limits` has a loss for each scored label. A gene that exceeds them early on is given up."""
         member, history = Member.of(gene, self.seed), clone(self.past)
-        member.join(history, change, self.classes)
+        member.join(history, self.concepts, self.classes)
         outputs, drifting = np.full((len(self.y), member.heads, self.width), np.nan), np.zeros(len(self.y))
         floor, alarms = negligible(history, bool(self.classes)), set()
         for index, period in enumerate(self.periods):
@@ -96,13 +108,17 @@ class Backtest:
             member.run(period.x, period.tape, said, 0)
             outputs[new], drifting[new] = said[period.tape.first_new :], member.watch.drifting
             history.append(self.x, period.learned, self.y[period.learned], self.known, self.known)
+            if limits is not None and index == self.early_period:
+                early = self._losses(outputs, self.scored[: self.early], range(member.heads))
+                if early.mean(axis=1).min() > limits[: self.early].mean():
+                    break
             last = index == len(self.periods) - 1
             if period.reviewed and not last:
                 own = self._losses(outputs, period.learned, [0])[0]
                 if member.review(own, floor, history, self.classes):
                     alarms.add(index)
         scored = self._losses(outputs, self.scored, range(member.heads))
-        work = member.work + len(self.y) * member.cost
+        work = member.work + np.isfinite(outputs[:, 0, 0]).sum() * member.cost
         return MemberPass(outputs, drifting, frozenset(alarms), scored, member.steady_cost, work)
 
     def aggregator_pass(self, genome: Genome, passes: Sequence[MemberPass]) -> tuple[Floats, float, float]:

@@ -72,6 +72,21 @@ class Blend(Struct):
         state = self.merits, self.expert_merits, self.coefficients, self.covariances, self.totals
         _run(self.classify, self.rates, state, outputs, tape.rows, tape.labels, inputs, head)
 
+    def inherit(self, other: "Blend", mine: Ints, theirs: Ints) -> None:
+        """Take over another's record of some inputs. The rest start middling, with no say in a stack."""
+        self.expert_merits, self.totals = other.expert_merits.copy(), other.totals.copy()
+        self.totals[COUNT] = min(self.totals[COUNT], 200)  # young again, so that it soon knows the new ones
+        if not self.classify:
+            self.merits[:] = np.sort(other.merits)[:, other.merits.shape[1] // 2, None]
+        self.merits[:, mine], self.coefficients[:] = other.merits[:, theirs], 0
+        self.coefficients[:, mine] = other.coefficients[:, theirs]
+        if self.classify:
+            self.merits /= self.merits.sum(axis=1, keepdims=True)
+        # Wider than the other's, because the old inputs must be free to give way to the new.
+        self.covariances[:, mine[:, None], mine] = other.covariances[
+            :, theirs[:, None], theirs
+        ] + 0.004 * np.eye(len(mine))
+
     def doubt(self, inputs: Ints) -> None:
         """These inputs' member has alarmed and refitted, so its record says less about it now."""
         if self.classify:

@@ -5,6 +5,8 @@ later predicts well again, the concept has come back or the alarm was a passing 
 that it stands for return to the window.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec import Struct
 
@@ -12,6 +14,7 @@ from ensemble.arrays import Floats, Ints
 from ensemble.history import History
 from ensemble.pipeline import Pipeline
 
+LEAST_ROWS = 16
 REMEMBERED = 4
 GLANCE = 12
 LOOKING = 1536
@@ -22,9 +25,13 @@ AS_BEFORE = 1.3
 """An earlier model is as good as it used to be if its loss is within this factor."""
 
 
+Ranges = list[tuple[int, int]]
+"""Of label numbers, each without its end."""
+
+
 class Concept(Struct):
     pipeline: Pipeline
-    ranges: list[tuple[int, int]]
+    ranges: Ranges
     usual: float
     """Its loss while it was the present one."""
     lead: float = 0.0
@@ -34,9 +41,22 @@ class Concept(Struct):
 class Concepts(Struct):
     cut: int = 0
     """The number of the label at which the present concept began."""
-    recalled: list[tuple[int, int]] = []
+    recalled: Ranges = []
     """Earlier ranges of labels that have the same concept."""
     earlier: list[Concept] = []
+
+    @classmethod
+    def at(cls, count: int, known: Sequence[Ranges]) -> "Concepts":
+        """For a member that starts after `count` labels, from another's `ranges`."""
+        for ranges in known:
+            for place, (start, stop) in enumerate(ranges):
+                if start + LEAST_ROWS <= count <= stop:
+                    return cls(start, list(ranges[:place]))
+        return cls()
+
+    def ranges(self, count: int) -> list[Ranges]:
+        """Those of the present concept, and of each earlier one."""
+        return [[*self.recalled, (self.cut, count)], *(concept.ranges for concept in self.earlier)]
 
     def labels(self, history: History) -> Ints:
         """The present concept's labels that the history still holds, oldest first."""

@@ -1,11 +1,13 @@
 """One member of the ensemble: when it refits, on what, and within what budget."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec import Struct, field
 
 from ensemble.arrays import Floats
 from ensemble.catalogue import DETECTORS, LEARNERS
-from ensemble.concepts import Concepts
+from ensemble.concepts import LEAST_ROWS, Concepts, Ranges
 from ensemble.features.columns import Column
 from ensemble.genome import Gene, within
 from ensemble.history import History
@@ -16,9 +18,10 @@ from ensemble.watch import Change, Watch
 
 BUDGET = 2500.0
 """The refit work that a member earns with each label."""
+FORCED_EVERY = 4000
+"""For costing: the labels between refits that an alarm or a change of columns forces, budget or no."""
 GRANT = 2.5e7
 """What it starts with and can save up, so that a young window is refitted often."""
-LEAST_ROWS = 16
 
 
 class Member(Struct):
@@ -34,6 +37,8 @@ class Member(Struct):
     paid_to: int = 0
     work: float = 0.0
     """All that its refits have cost."""
+    full_refit: float = 0.0
+    """What a refit on its whole window is likely to cost."""
     refits: int = 0
     alarm_refits: int = 0
 
@@ -50,13 +55,13 @@ class Member(Struct):
         """The work for each event, refits aside."""
         detector = DETECTORS[self.gene.detector]
         fitted = self.pipeline.form.cost + self.pipeline.transform.cost if self.pipeline else 0
-        return 250 + fitted + detector.cost / detector.block
+        return 700 + fitted + detector.cost / detector.block
 
     @property
     def steady_cost(self) -> float:
-        """The work for each event, with refits as frequent as the schedule and the budget allow."""
+        """The work for each event with a full window, and with its refits, scheduled or forced."""
         spacing = max(PERIOD, self.gene.span * LEARNERS[self.gene.learner].growth)
-        return self.cost + min(BUDGET, self.work / max(1, self.refits) / spacing)
+        return self.cost + max(min(BUDGET, self.full_refit / spacing), self.full_refit / FORCED_EVERY)
 
     def bind(self, columns: tuple[Column, ...], width: int) -> None:
         for pipeline in (
@@ -98,11 +103,12 @@ class Member(Struct):
         self.pipeline, work = fit(self.gene, history, labels, classes, rng, previous)
         self.as_fitted = clone(self.pipeline)
         self.credit, self.work, self.refits = self.credit - work, self.work + work, self.refits + 1
+        self.full_refit = max(self.full_refit, work * min(3, (self.gene.span / len(labels)) ** 0.5))
         self.due = history.count + int(len(labels) * LEARNERS[self.gene.learner].growth)
 
-    def join(self, history: History, change: int, classes: int) -> None:
-        """Start late, in a stream whose concept last changed at label `change`."""
-        self.paid_to = history.count
+    def join(self, history: History, concepts: Sequence[Ranges], classes: int) -> None:
+        """Start late, in a stream whose concepts another member has told apart."""
+        self.paid_to, self.concepts = history.count, Concepts.at(history.count, concepts)
         self.refit(history, classes)
 
     def columns_changed(self, added: set[Column], removed: set[Column]) -> None:

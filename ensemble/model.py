@@ -59,6 +59,7 @@ class Model(Struct, dict=True):
         added = [Member.of(gene, seed) for gene in genome.members if gene not in running]
         self.members += added
         self.aggregators.append(Aggregator.of(name, genome, self.classify, seed))
+        self.aggregators[-1].inherit(self.aggregators[0])
         self.bind()
         return added
 

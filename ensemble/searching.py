@@ -1,15 +1,17 @@
 """When the engine asks for a search, and what it needs from whoever runs one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from msgspec import Struct
 
+from ensemble.concepts import Ranges
 from ensemble.genome import Genome
 from ensemble.history import History
 
-WARM_UP = 1024
-"""The labels before the first search."""
+WARM_UP, GROWN = 1024, 4096
+"""The labels before the first search, and before a second that has more to go on."""
 NEW_CONCEPT = 512
 """The labels of a new concept that a search waits for."""
 LANDING = 256
@@ -26,6 +28,10 @@ class SearchRequest:
     running: Genome
     winners: tuple[Genome, ...]
     seed: int
+    concepts: Sequence[Ranges] = ()
+    """Which labels the leading member takes to belong together."""
+    effort: float = 1.0
+    """The share of a full budget to spend."""
 
 
 class Searcher(Protocol):
@@ -44,12 +50,26 @@ class SearchPlan(Struct):
     wanted_at: int | None = WARM_UP
     started_at: int | None = None
     change: int = 0
-    history_was_full: bool = False
+    milestones: int = 0
+    """How many of the searches that no alarm starts have been asked for, after the first."""
+    effort: float = 1.0
+
+    def grow(self, history: History, promotions: int) -> None:
+        """Search when the history has grown and when it first fills, unless two promotions came first."""
+        reached = 2 if history.full else int(history.count >= GROWN)
+        if reached > self.milestones:
+            self.milestones, self.effort = reached, 1.0
+            if promotions < 2:
+                self.want(history.count)
+
+    def ended(self, promoted: bool) -> None:
+        """Where alarms keep coming and searches keep failing, each search gets less."""
+        self.effort = 1.0 if promoted else max(0.2, self.effort / 2)
 
     def want(self, learned: int) -> None:
         self.wanted_at = learned if self.wanted_at is None else self.wanted_at
 
     def alarm(self, change: int) -> None:
-        """A search that is already waiting keeps its turn, so a run of alarms cannot put it off."""
-        self.change = change
+        """A search under way has not seen the new concept, and gives way. A waiting one keeps its turn."""
+        self.change, self.started_at = change, None
         self.want(change + NEW_CONCEPT)

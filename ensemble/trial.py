@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from ensemble.arrays import Floats
 
-SETTLING = 128
+SETTLING = 64
 """The challenger's blend learns its weights on this many labels before any count."""
-SHORTEST, LONGEST = 384, 2048
+SHORTEST, LONGEST = 320, 1280
 BLOCK = 32
 """Neighbouring losses are alike, so the test takes the sums of blocks as its samples."""
-MARGIN = 0.005
+MARGIN = 0.002
 
 
 class Trial(Struct):
@@ -38,8 +38,8 @@ class Trial(Struct):
         score = gains.mean() / (gains.std(ddof=1) / math.sqrt(len(gains)) + 1e-300)
         # The trial is looked at many times, so an early verdict needs stronger evidence than the last.
         if count >= LONGEST:
-            return bool(score > 1.3)
-        return True if score > 2.8 else False if score < -1.5 else None
+            return bool(score > 0.8)
+        return True if score > 2.0 else False if score < -1.5 else None
 
     @property
     def ratio(self) -> float:

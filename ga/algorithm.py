@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ensemble.genome import Genome
-from ga.operators import cross_population, mutate, select
+from ga.operators import cross_differences, cross_population, mutate, select
 from ga.space import Space
 
 
@@ -21,6 +21,9 @@ class Parameters:
     """Its ζ: the chance that a mutation falls on the aggregator."""
     royalty: float = 0.25
     """Its α: the share of the best that selection keeps."""  # noqa: RUF001
+    refining: bool = False
+    """For a population of near relatives: parents and mutants compete with the children, which keep what
+    their parents share. In the paper only the children go on."""
 
 
 class Judge(Protocol):
@@ -42,13 +45,18 @@ def evolve(
     for _ in range(parameters.generations):
         if judge.spent:
             break
-        population = [
+        mutants = [
             mutate(genome, space, parameters.on_aggregator, rng)
             if rng.random() < parameters.mutation
             else genome
             for genome in population
         ]
-        population = cross_population(population, rng)
+        if parameters.refining:
+            adults = list(dict.fromkeys([*population, *mutants]))
+            parents = select(adults, judge(adults), size, parameters.royalty, rng)
+            population = list(dict.fromkeys([*adults, *cross_population(parents, rng, cross_differences)]))
+        else:
+            population = cross_population(mutants, rng)
         fitness = judge(population)
         best = max(best, *zip(population, fitness, strict=True), key=lambda pair: pair[1])
         population = select(population, fitness, size, parameters.royalty, rng)

@@ -1,6 +1,8 @@
 """The paper's equation 2, measured on stored history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,20 @@ from ensemble.genome import Gene, Genome
 NOW_WEIGHT, DRIFT_WEIGHT = 1.0, 0.6
 WORST = -1.0
 """No skill counts as lower than this, so that one hopeless genome does not flatten selection."""
+HOPELESS = 1.5
+"""A gene is given up if its early loss tops this many times the best member's, plus a tenth of its lead."""
+ENGINE_COST = 6000.0
+"""The work for each event that no genome changes."""
+DEAREST = 1.55
+"""No ensemble may cost more than this many times the yardstick."""
+COST_CHARGE = 0.005
+"""Doubling the cost must cut the loss by this share."""
+LOSS_CHARGE = 0.05
+"""The same for dropping one of the yardstick's members, which may matter in a drift that is yet to come."""
+GROUP = 4
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Key = tuple[frozenset[Gene], Gene]
 
 
 def equation_2(
@@ -26,33 +42,67 @@ def skill(losses: Floats, baseline: float) -> float:
 
 
 class Fitness:
-    """Scores genomes on a backtest whose first half is "now" and whose second is one horizon later."""
+    """Scores genomes on a backtest whose first half is "now" and whose second is one horizon later.
 
-    def __init__(self, backtest: Backtest, budget: float) -> None:
-        self.backtest, self.budget, self.work = backtest, budget, 0.0
+    Given a `yardstick`, it charges for an ensemble's running cost against the yardstick's, and gives
+    up early on genes that are far worse than the yardstick's members.
+    """
+
+    def __init__(
+        self, backtest: Backtest, budget: float, yardstick: Genome | None = None, spread: Map = map
+    ) -> None:
+        self.backtest, self.budget, self.work, self._spread = backtest, budget, 0.0, spread
         self.baseline = float(backtest.baseline().mean()) + 1e-100
         self.passes: dict[Gene, MemberPass] = {}
-        self.scores: dict[tuple[frozenset[Gene], Gene], float] = {}
+        self.scores: dict[Key, float] = {}
+        self._limits: Floats | None = None
+        self._usual_cost: float | None = None
+        self._usual_members = set(yardstick.members if yardstick else ())
+        if yardstick:
+            self._run(yardstick.members)
+            self._usual_cost = self._measure(yardstick)[1]
+            heads = np.vstack([self.passes[gene].losses for gene in yardstick.members])
+            best = heads[heads.mean(axis=1).argmin()]
+            self._limits = HOPELESS * best + 0.1 * max(0.0, self.baseline - best.mean())
 
     @property
     def spent(self) -> bool:
         return self.work >= self.budget
 
     def __call__(self, genomes: Sequence[Genome]) -> list[float]:
-        return [self._score(genome) for genome in genomes]
+        fresh = list({_key(genome): genome for genome in genomes if _key(genome) not in self.scores}.values())
+        # In fixed groups, so that the budget ends a search at the same place however it is spread.
+        for start in range(0, len(fresh), GROUP):
+            group = fresh[start : start + GROUP]
+            if self.spent and self.scores:
+                break
+            self._run([gene for genome in group for gene in genome.members])
+            for genome, (score, work) in zip(group, list(self._spread(self._score, group)), strict=True):
+                self.scores[_key(genome)], self.work = score, self.work + work
+        return [self.scores.get(_key(genome), WORST) for genome in genomes]
 
-    def _score(self, genome: Genome) -> float:
-        key = frozenset(genome.members), genome.aggregator
-        if key not in self.scores:
-            for gene in genome.members:
-                if gene not in self.passes:
-                    if self.spent and self.scores:
-                        return WORST
-                    self.passes[gene] = self.backtest.member_pass(gene)
-                    self.work += self.passes[gene].work
-            losses, _, work = self.backtest.aggregator_pass(
-                genome, [self.passes[gene] for gene in genome.members]
-            )
-            self.work += work
-            self.scores[key] = equation_2(*(skill(half, self.baseline) for half in np.array_split(losses, 2)))
-        return self.scores[key]
+    def _run(self, genes: Sequence[Gene]) -> None:
+        new = [gene for gene in dict.fromkeys(genes) if gene not in self.passes]
+        passes = list(self._spread(partial(self.backtest.member_pass, limits=self._limits), new))
+        self.passes.update(zip(new, passes, strict=True))
+        self.work += sum(one.work for one in passes)
+
+    def _measure(self, genome: Genome) -> tuple[Floats, float, float]:
+        passes = [self.passes[gene] for gene in genome.members]
+        losses, cost, work = self.backtest.aggregator_pass(genome, passes)
+        return losses, ENGINE_COST + cost + sum(one.cost for one in passes), work
+
+    def _score(self, genome: Genome) -> tuple[float, float]:
+        if any(self.passes[gene].given_up for gene in genome.members):
+            return WORST, 0.0
+        losses, cost, work = self._measure(genome)
+        if self._usual_cost:
+            if cost > DEAREST * self._usual_cost:
+                return WORST, work
+            lost = len(self._usual_members - set(genome.members))
+            losses = losses * (1 + COST_CHARGE * (cost / self._usual_cost - 1) + LOSS_CHARGE * lost)
+        return equation_2(*(skill(half, self.baseline) for half in np.array_split(losses, 2))), work
+
+
+def _key(genome: Genome) -> Key:
+    return frozenset(genome.members), genome.aggregator

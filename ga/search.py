@@ -1,34 +1,54 @@
 """One search, from the engine's request to a winner."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import numpy as np
 
 from ensemble.backtest import Backtest
+from ensemble.defaults import default_genome
 from ensemble.genome import Genome
 from ensemble.searching import SearchRequest
 from ga.algorithm import Parameters, evolve
-from ga.fitness import Fitness
-from ga.space import Space
+from ga.fitness import GROUP, Fitness
+from ga.space import COMPONENTS, Space
 
-BUDGET = 3e9
+BUDGET = 4e9
 """The counted work of one search: a few seconds."""
 HORIZON = 1024
+REFINING = Parameters(
+    population=8, generations=40, mutation=0.9, on_aggregator=0.04, royalty=0.5, refining=True
+)
 
 
 def backtest_for(request: SearchRequest) -> Backtest:
     """Step back by two horizons, so that both "now" and one horizon later lie in labelled history."""
     history = request.history
-    return Backtest(history, request.classes, min(2 * HORIZON, history.size // 2), request.seed)
+    return Backtest(
+        history, request.classes, min(2 * HORIZON, history.size // 2), request.seed, request.concepts
+    )
 
 
 def space_for(request: SearchRequest, paper: bool = False) -> Space:
     return Space("classification" if request.classes else "regression", request.history.size, paper=paper)
 
 
+def refinement(request: SearchRequest) -> tuple[Space, list[Genome]]:
+    """The default search's space and first population: the running ensemble, and its forebears."""
+    space = replace(space_for(request), components=(*COMPONENTS, "settings", "settings"), resizes=True)
+    others = list(dict.fromkeys([*request.winners, default_genome(space.task)]))
+    return space, [*[request.running] * (REFINING.population - len(others)), *others]
+
+
 def search(request: SearchRequest, budget: float = BUDGET) -> Genome:
-    """The default search, which starts from the running ensemble and earlier winners."""
-    parameters, rng = Parameters(), np.random.default_rng([request.seed, request.history.count])
-    seeds = [*[request.running] * (parameters.population * 2 // 3 - len(request.winners)), *request.winners]
-    return evolve(space_for(request), Fitness(backtest_for(request), budget), seeds, parameters, rng)[0]
+    (space, seeds), rng = refinement(request), np.random.default_rng([request.seed, request.history.count])
+    # The kernels release the interpreter's lock, so threads share one history and one cache.
+    with ThreadPoolExecutor(min(GROUP, os.cpu_count() or 1)) as threads:
+        fitness = Fitness(
+            backtest_for(request), budget * request.effort, default_genome(space.task), threads.map
+        )
+        return evolve(space, fitness, seeds, REFINING, rng)[0]
 
 
 def paper_search(

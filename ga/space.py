@@ -1,4 +1,4 @@
-"""The genomes that a search may visit, and uniform draws from among them."""
+"""The genomes that a search may visit, and random draws from among them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,9 @@ from ensemble.genome import MAX_AGE, MAX_MEMBERS, Gene, Genome, Inputs, Step, Ta
 
 T = TypeVar("T")
 SHORTEST_WINDOW = 32
+SPANS = (300, 1000, 4000, 8000, MAX_AGE, MAX_AGE)
+RARELY = 0.12
+"""Outside the paper's method, how often a draw may be a tuner, a dear detector or a window of the past."""
 COMPONENTS = ("step", "learner", "tuner", "window", "detector")
 
 
@@ -31,12 +34,14 @@ class Space:
     """The paper's method alone: batch learners, no history features, no blend, and only its operators."""
     components: tuple[str, ...] = COMPONENTS
     """What a mutation may change."""
+    resizes: bool = False
+    """Whether a mutation may also add or remove a member, or a range of a window."""
 
     def learner(self, rng: np.random.Generator, aggregator: bool = False) -> str:
         names = [name for name, learner in LEARNERS.items() if self.task in learner.tasks]
         if aggregator or self.paper:
             names = [name for name in names if not LEARNERS[name].step]
-        return pick([BLEND, *names] if aggregator and not self.paper else names, rng)
+        return BLEND if aggregator and not self.paper and rng.random() > RARELY else pick(names, rng)
 
     def step(self, rng: np.random.Generator) -> Step:
         reserved = {learner.step for learner in LEARNERS.values()}
@@ -47,10 +52,11 @@ class Space:
         return Step(name, pick(get_args(Inputs), rng), target)
 
     def tuner(self, rng: np.random.Generator) -> str:
-        return pick(list(TUNERS), rng)
+        return pick(list(TUNERS), rng) if self.paper or rng.random() < RARELY else "fixed"
 
     def detector(self, rng: np.random.Generator) -> str:
-        return pick(list(DETECTORS), rng)
+        cheap = [name for name, detector in DETECTORS.items() if detector.cost / detector.block < 500]
+        return pick(list(DETECTORS) if self.paper or rng.random() < RARELY else cheap, rng)
 
     def settings(self, learner: str, rng: np.random.Generator) -> tuple[tuple[str, float], ...]:
         space = LEARNERS[learner].space if learner != BLEND else {}
@@ -58,6 +64,8 @@ class Space:
 
     def window(self, rng: np.random.Generator) -> Window:
         """Both ends are Poisson draws, in quarters of the history, so they thin out towards the past."""
+        if not self.paper and rng.random() > RARELY:
+            return ((0, pick(SPANS, rng)),)
         quarter = max(SHORTEST_WINDOW, self.depth // 4)
         near, far = sorted(rng.poisson(0.7, 2).tolist())
         return tidy_window([(near * quarter, int((far + 1 + rng.uniform(-0.9, 0.9)) * quarter))])

@@ -21,7 +21,7 @@ class Affine(Struct, tag=True):
     @property
     def cost(self) -> float:
         heads, width, size = self.weights.shape
-        return heads * (40 + 0.2 * size * size + 0.6 * size * width)
+        return heads * (100 + 0.4 * size * size + 0.6 * size * width)
 
     def run(self, z: Singles, rows: Ints, labels: Floats, outputs: Floats, head: int) -> None:
         _run(self.classify, self.weights, self.covariances, self.drifts, z, rows, labels, outputs, head)

@@ -28,7 +28,7 @@ class Neighbours(Struct, tag=True):
     @property
     def cost(self) -> float:
         inputs, capacity = self.points.shape
-        return 300 + 60 * int(self.votes.max()) + capacity * (0.1 + 0.04 * inputs)
+        return 300 + 100 * int(self.votes.max()) + capacity * (0.4 + 0.025 * inputs)
 
     def run(self, z: Singles, rows: Ints, labels: Floats, outputs: Floats, head: int) -> None:
         asking = self.depths, self.votes, self.recencies, self.sharpness

@@ -29,7 +29,7 @@ class Trees(Struct, tag=True):
 
     @property
     def cost(self) -> float:
-        return 100 + len(self.roots) * (1.5 * self.depth + 4 + 0.3 * self.values[0].size)
+        return 50 + len(self.roots) * (0.6 * self.depth + 2 + 0.6 * self.values[0].size)
 
     def run(self, z: Singles, rows: Ints, labels: Floats, outputs: Floats, head: int) -> None:
         tree = self.roots, self.depth, self.branches, self.thresholds
