@@ -1,6 +1,5 @@
 """What a back end is asked: the best of the catalogue's pipelines for some labelled rows."""
 
-import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -14,13 +13,15 @@ from ensemble.catalogue import LEARNERS, STEPS
 from ensemble.features.columns import Column
 from ensemble.genome import MAX_AGE, Gene, Inputs, Step, Target
 from ensemble.history import History
-from ensemble.pipeline import Pipeline, fit
+from ensemble.pipeline import Pipeline, fit, reads
 from ga.space import tidy_gene
 
 Choice = Mapping[str, Any]
 """A `learner`, and a value for any of its options. An option left out has its default."""
 TRIALS = 12
 """How many pipelines a library tries at effort 1."""
+WORST_LOSS = 1e300
+"""In the place of NaN and infinity, which the libraries cannot rank."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,12 @@ class Problem:
         return len(self.y) - min(500, max(1, len(self.y) // 4))
 
     @property
+    def usable(self) -> list[int]:
+        """The columns that a pipeline reads by default."""
+        gene = self.gene({"learner": next(iter(self.options))})
+        return [index for index, column in enumerate(self.columns) if reads(gene, column)]
+
+    @property
     def trials(self) -> int:
         return max(2, round(TRIALS * self.effort))
 
@@ -78,15 +85,24 @@ class Problem:
     def fit(self, gene: Gene, x: Floats, y: Floats) -> tuple[Pipeline, float]:
         """A gene's pipeline on these rows, as the engine would fit it, and the work that took."""
         numbers, rng = np.arange(len(y)), np.random.default_rng(self.seed)
-        history = History(self.columns, x, y, numbers, numbers, len(y), len(y))
+        history = History(self.columns, *_for_kernels(x, y), numbers, numbers, len(y), len(y))
         return fit(gene, history, numbers, self.classes, rng, None)
+
+    def loss(self, pipeline: Pipeline, x: Floats, y: Floats) -> float:
+        loss = pipeline.loss(*_for_kernels(x, y), self.classes)
+        return loss if loss < WORST_LOSS else WORST_LOSS
 
     def trial(self, gene: Gene, rows: int = MAX_AGE) -> tuple[float, float]:
         """A gene's loss after a fit on at most this many rows, and the work that took."""
         older, newer = slice(max(0, self.split - rows), self.split), slice(self.split, None)
         pipeline, work = self.fit(gene, self.x[older], self.y[older])
-        loss = pipeline.loss(self.x[newer], self.y[newer], self.classes)
-        return loss if math.isfinite(loss) else math.inf, work + len(self.y[newer]) * pipeline.form.cost
+        work += len(self.y[newer]) * pipeline.form.cost
+        return self.loss(pipeline, self.x[newer], self.y[newer]), work
+
+
+def _for_kernels(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """A library may hand back read-only or strided arrays, for which every kernel would compile again."""
+    return np.require(x, float, "CW"), np.require(y, float, "CW")
 
 
 Find = Callable[[Problem], Gene]
