@@ -18,6 +18,7 @@ from service.folder import DataFolder
 from service.join import Join, Joined, JoinState
 from service.packing import PackedArray
 from service.report import Report, Totals
+from service.searching import search_method
 from service.settings import ServeSettings, flag_of
 from service.snapshots import SnapshotWriter, versions
 from service.wiring import decoder_for, open_outputs, open_source
@@ -64,7 +65,8 @@ class Learner:
         self._join = resources.enter_context(closing(join))
         self._source = resources.enter_context(closing(open_source(settings)))
         self._outputs = resources.enter_context(closing(open_outputs(settings)))
-        self._searches = resources.enter_context(Searches(wait=False)) if settings.search else None
+        searches = Searches(wait=False, method=search_method(settings))
+        self._searches = resources.enter_context(searches) if settings.search else None
         self._snapshots = SnapshotWriter(folder.snapshots, versions(folder.versions))
         self._model_changed = True
         self._lag: dict[int, int] = {}

@@ -15,6 +15,7 @@ from service.errors import UserError
 from service.predictions_file import PredictionsFile, predictions_file
 from service.progress import RejectedRows, progress
 from service.replay_scores import ClassificationScores, RegressionScores
+from service.searching import search_method
 from service.settings import ReplaySettings
 from streams.files import EventFile, FileBatch, open_events
 from streams.values import Task, number, quoted
@@ -75,13 +76,13 @@ def infer_task(file: EventFile) -> Task:
 def _run(
     settings: ReplaySettings, file: EventFile, task: Task, output: PredictionsFile | None
 ) -> dict[str, Any]:
-    engine = Engine(task, settings.label_delay, settings.seed)
+    engine, method = Engine(task, settings.label_delay, settings.seed), search_method(settings)
     scores = RegressionScores() if task == "regression" else ClassificationScores()
     rejected = RejectedRows()
     events = 0
     with progress("Replaying", file) as advance, ExitStack() as stack:
         warm_up()
-        searches = stack.enter_context(Searches(wait=True)) if settings.search else None
+        searches = stack.enter_context(Searches(wait=True, method=method)) if settings.search else None
         started = time.perf_counter()
         for batch in file.batches(task):
             outcome = engine.run(Batch.labelled(_rows(batch), batch.labels), searches)

@@ -11,6 +11,7 @@ import uvicorn
 from service.errors import UserError
 from service.folder import DataFolder
 from service.logs import start_logging
+from service.searching import search_method
 from service.settings import ServeSettings
 from service.supervisor import Supervisor
 
@@ -30,6 +31,7 @@ class _Server(uvicorn.Server):
 
 def serve(settings: ServeSettings) -> None:
     """Serve until SIGTERM or Ctrl-C, then checkpoint."""
+    search_method(settings)  # a back end that is missing is refused here, before the learner starts
     with listen(settings.host, settings.port) as listener:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         print(f"Starting on http://{host}:{settings.port} with data in {settings.data_dir}", file=sys.stderr)

@@ -52,6 +52,17 @@ class ModelSettings(Settings):
     search: Annotated[bool, Flag(name="--search/--no-search")] = Field(
         True, description="Search for a better ensemble after warm-up and after each global alarm."
     )
+    automl: Annotated[Name | None, Flag("NAME")] = Field(
+        None,
+        description="Search windows only, and let this AutoML back end find the pipelines: "
+        "builtin, flaml, tpot, autogluon, pycaret or autosklearn.",
+    )
+
+    @model_validator(mode="after")
+    def _automl_has_a_search(self) -> Self:
+        if self.automl and not self.search:
+            raise ValueError("--automl names a way to search, so it cannot go with --no-search")
+        return self
 
 
 class KafkaSettings(Settings):
