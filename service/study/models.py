@@ -42,7 +42,7 @@ class Rationed:
 
 
 def train(model: Model, preset: Preset, initial: Batch, seed: int) -> tuple[Engine, Rationed | None]:
-    """An engine that has learned the initial rows, and what its global alarms may call on."""
+    """An engine that has learned the initial rows, and what makes its later searches."""
     if model.method == "surefoot":
         engine = Engine("regression", seed=seed)
         searcher = Rationed(partial(search, budget=preset.default_budget), preset.searches)
@@ -56,7 +56,7 @@ def train(model: Model, preset: Preset, initial: Batch, seed: int) -> tuple[Engi
     # Drawing again and keeping the better would make a random baseline a search.
     if method in (single_random, multi_random) or preset.searches == 1:
         return engine, None
-    engine.core.plan = SearchPlan(wanted_at=None, history_was_full=True)
+    engine.core.plan = SearchPlan(wanted_at=None)
     return engine, Rationed(method, preset.searches - 1)
 
 

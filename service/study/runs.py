@@ -45,8 +45,8 @@ def perform(run: Run) -> Result:
     unseen, answers = stream.probe(PROBE)
     at_first = clone(engine).run(batch(unseen, np.full(PROBE, np.nan))).predictions.values[:, 0]
     said = engine.run(batch(x[later], y[later]), searcher).predictions.values[:, 0]
-    scores = r_squared(at_first, answers), equation_4(said, y[later], run.recipe.steps)
-    return Result(key, *(round(score, 5) for score in scores), round(time.process_time() - began, 2))
+    first, over_time = r_squared(at_first, answers), equation_4(said, y[later], run.recipe.steps)
+    return Result(key, round(first, 5), round(over_time, 5), round(time.process_time() - began, 2))
 
 
 def r_squared(said: Floats, y: Floats) -> float:
