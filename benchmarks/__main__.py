@@ -4,13 +4,13 @@ import argparse
 import os
 from collections.abc import Callable
 
-from benchmarks import accuracy, paths, scaling, speed, store, streams
+from benchmarks import accuracy, paths, scaling, searching, speed, store, streams
 from benchmarks.ablations import ABLATIONS
 from benchmarks.environment import call, peers_python
 from benchmarks.peers import errors
 from benchmarks.peers.catalogue import PEERS
 from benchmarks.protocol import SETTINGS
-from benchmarks.report import error_tables, page, speed_tables
+from benchmarks.report import error_tables, page, search_tables, speed_tables
 from benchmarks.report.ratios import with_ratios
 from benchmarks.set_aside import recipes
 
@@ -62,6 +62,16 @@ def run_scaling(options: Options) -> None:
     _show("Scaling", speed_tables.scaling(store.SCALING.frame()))
 
 
+def run_against_random(options: Options) -> None:
+    searching.against_random()
+    _show("The GA against random search", search_tables.against_random(store.AGAINST_RANDOM.frame()))
+
+
+def run_search_costs(options: Options) -> None:
+    searching.costs()
+    _show("The cost of a search and of its winner", search_tables.costs(store.SEARCH_COSTS.frame()))
+
+
 def write_report(options: Options) -> None:
     page.write(paths.PAGE)
     print(f"Wrote {paths.PAGE.relative_to(paths.ROOT)}")
@@ -74,6 +84,8 @@ PARTS: dict[str, Callable[[Options], None]] = {
     "ablations": run_ablations,
     "speed": run_speed,
     "scaling": run_scaling,
+    "against-random": run_against_random,
+    "search-costs": run_search_costs,
     "report": write_report,
 }
 

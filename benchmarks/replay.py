@@ -1,13 +1,20 @@
 """Surefoot, run through its own command line."""
 
 import json
-import os
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.streams import Stream
+
+# A child's peak memory starts at its parent's, so a small process stands between this one and the replay.
+_WATCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -29,14 +36,12 @@ def replay(stream: Stream, delay: int | None, search: bool, predictions: Path | 
     }
     command += [f"{flag}={value}" for flag, value in flags.items() if value is not None]
     command += [] if search else ["--no-search"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        # Only wait4 gives the memory of this one child.
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"exit status {process.returncode} from: {' '.join(command)}")
-    summary = json.loads(output)
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _WATCHER, *command], stdout=subprocess.PIPE, check=False
+    )
+    if done.returncode:
+        raise SystemExit(f"exit status {done.returncode} from: {' '.join(command)}")
+    summary, peak = map(json.loads, done.stdout.splitlines())
     rate = summary["events_per_second"]
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak_bytes = peak * (1 if sys.platform == "darwin" else 1024)
     return Replayed(rate, summary["events"] / rate, peak_bytes / 1e6)

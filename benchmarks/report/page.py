@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks import store
 from benchmarks.protocol import DELAYS, NO_DELAY
-from benchmarks.report import error_tables, markdown, plots, speed_tables
+from benchmarks.report import error_tables, markdown, plots, search_tables, speed_tables
 from benchmarks.report.ratios import with_ratios
 
 
@@ -27,6 +27,8 @@ def blocks(folder: Path) -> dict[str, str]:
         "errors": error_tables.by_stream(searched, [str(delay) for delay in DELAYS]),
         "errors-no-delay": error_tables.by_stream(searched, [NO_DELAY]),
         "search": error_tables.search(default),
+        "against-random": search_tables.against_random(store.AGAINST_RANDOM.frame()),
+        "search-costs": search_tables.costs(store.SEARCH_COSTS.frame()),
         "ablations": error_tables.ablations(every),
         "coverage": error_tables.measures(searched, {"coverage": "Percent covered"}, digits=1),
         "calibration": error_tables.measures(searched, probabilities, digits=2),

@@ -40,15 +40,15 @@ def test_a_members_alarm_refits_that_member_and_no_other():
 
 @each_task
 def test_one_abrupt_change_gives_one_global_alarm_one_search_and_a_recovery(task):
-    engine, searcher, (records, labels) = Engine(task), Given(), stream(task, 8000, reverse_at=4000)
+    engine, searcher, (records, labels) = Engine(task), Given(), stream(task, 10_000, reverse_at=6000)
     values, notices = feed(engine, records, labels, searcher=searcher)
     (alarm,) = [notice.events_learned for notice in notices if notice.kind == "global_alarm"]
-    assert 4000 < alarm <= 4300
-    warm_up, after_alarm = searcher.requests
-    assert warm_up.history.count == 1024
-    assert abs(after_alarm.change - 4000) < 40
+    assert 6000 < alarm <= 6300
+    warm_up, grown, after_alarm = searcher.requests
+    assert (warm_up.history.count, grown.history.count) == (1024, 4096)
+    assert abs(after_alarm.change - 6000) < 40
     assert after_alarm.history.count >= after_alarm.change + 512
-    assert error(engine, values[6000:], labels[6000:]) < 1.3 * error(
+    assert error(engine, values[8000:], labels[8000:]) < 1.3 * error(
         engine, values[2000:4000], labels[2000:4000]
     )
 
@@ -126,3 +126,10 @@ def test_probabilities_are_calibrated_through_drift(delay):
     said, happened = values[200:, engine.labels.place(True)], labels[200:]
     bins = (said * 4.999).astype(int)
     assert np.abs(np.bincount(bins, said - happened) / np.bincount(bins)).max() < 0.04
+
+
+def test_a_newer_drift_supersedes_the_search_that_it_makes_stale():
+    engine, searcher = Engine("regression"), Given(weak())
+    _, notices = feed(engine, *stream("regression", 1700, reverse_at=1030), searcher=searcher)
+    assert kinds(notices) == ["search", "search"]
+    assert [request.change > 1000 for request in searcher.requests] == [False, True]

@@ -5,12 +5,21 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from ensemble.genome import MAX_AGE, Genome
-from ga.operators import WINDOW_SPREAD, cross_population, crossover, move_window, mutate, select
+from ensemble.catalogue import DETECTORS, LEARNERS, TUNERS
+from ensemble.genome import MAX_AGE, Genome, Step
+from ga.operators import (
+    WINDOW_SPREAD,
+    cross_differences,
+    cross_population,
+    crossover,
+    move_window,
+    mutate,
+    select,
+)
 from ga.space import COMPONENTS, Space, tidy_window
 from tests.ensemble.drifting import gene, genome
 
-SPACE = Space("regression", 4000)
+SPACE = Space("regression", 4000, paper=True)
 
 
 @pytest.fixture
@@ -19,7 +28,7 @@ def rng():
 
 
 def parent(size, first):
-    return genome(*(gene("linear", span=first + 100 * index) for index in range(size)))
+    return genome(*(gene("linear", Step(inputs="own"), span=first + 100 * index) for index in range(size)))
 
 
 def test_a_mutation_replaces_one_uniformly_chosen_component_of_one_member(rng):
@@ -92,3 +101,37 @@ def test_royalty_keeps_the_best_and_draws_the_rest_in_proportion_to_shifted_fitn
         assert chosen[:2] == ["c", "d"]
         drawn.update(chosen[2:])
     assert [drawn[name] / 2000 for name in "abcd"] == pytest.approx([1 / 8, 0, 4 / 8, 3 / 8], abs=0.03)
+
+
+def test_a_resizing_mutation_can_add_a_member_remove_one_or_split_a_window(rng):
+    before, space = parent(4, 200), Space("regression", 4000, resizes=True)
+    mutants = [mutate(before, space, 0.0, rng) for _ in range(600)]
+    assert {len(mutant.members) for mutant in mutants} == {3, 4, 5}
+    assert any(len(member.window) > 1 for mutant in mutants for member in mutant.members)
+
+
+def test_crossing_near_relatives_keeps_what_they_share(rng):
+    shared, (x, y) = parent(3, 1000).members, parent(2, 5000).members
+    children = [
+        child for _ in range(50) for child in cross_differences(genome(*shared, x), genome(*shared, y), rng)
+    ]
+    assert {frozenset(child.members) - set(shared) for child in children} == set(
+        map(frozenset, [[], [x], [y], [x, y]])
+    )
+    assert all(set(shared) <= set(child.members) for child in children)
+
+
+def test_the_papers_space_draws_uniformly_and_has_no_online_learning_history_or_blend(rng):
+    genomes = [SPACE.genome(rng) for _ in range(600)]
+    genes = [gene for one in genomes for gene in (*one.members, one.aggregator)]
+    assert {len(one.members) for one in genomes} == set(range(2, SPACE.most_members + 1))
+    assert not any(gene.online for gene in genes)
+    assert {gene.step.inputs for one in genomes for gene in one.members} == {"own"}
+    for component, choices in (
+        ("learner", LEARNERS.keys() - {"sequence"}),
+        ("tuner", TUNERS),
+        ("detector", DETECTORS),
+    ):
+        counts = Counter(getattr(gene, component) for gene in genes)
+        assert counts.keys() == set(choices)
+        assert min(counts.values()) > 0.75 * len(genes) / len(choices)

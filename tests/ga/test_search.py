@@ -1,13 +1,16 @@
 import multiprocessing
 import os
+from functools import partial
 
 import numpy as np
 import pytest
 
-from ensemble import Engine, SearchRequest
+from ensemble import Engine, SearchRequest, Step
 from ensemble.backtest import Backtest
+from ensemble.defaults import default_genome
 from ga import Searches, search
-from ga.fitness import Fitness, equation_2, skill
+from ga.fitness import WORST, Fitness, equation_2, skill
+from ga.search import backtest_for
 from ga.space import Space
 from tests.ensemble.drifting import TASKS, error, feed, gene, genome, stream
 
@@ -59,7 +62,7 @@ def test_a_search_beats_a_weak_ensemble_on_later_events(task):
 
 def test_with_the_search_on_a_seed_fixes_a_run_and_later_labels_change_no_earlier_prediction():
     records, labels = stream("regression", 2600)
-    with Searches(wait=True) as searches:
+    with Searches(wait=True, method=partial(search, budget=5e8)) as searches:
 
         def run(labels, seed=0, sizes=None):
             return feed(Engine("regression", 10, seed, WEAK), records, labels, sizes, searches)
@@ -76,7 +79,7 @@ def test_with_the_search_on_a_seed_fixes_a_run_and_later_labels_change_no_earlie
 
 def test_a_search_runs_in_a_low_priority_process_and_its_death_is_counted():
     others = set(multiprocessing.active_children())
-    with Searches(wait=True) as searches:
+    with Searches(wait=True, method=partial(search, budget=5e8)) as searches:
         (worker,) = set(multiprocessing.active_children()) - others
         assert os.getpriority(os.PRIO_PROCESS, worker.pid) > os.getpriority(os.PRIO_PROCESS, 0)
         searches.start(asked := request("regression"))
@@ -87,3 +90,23 @@ def test_a_search_runs_in_a_low_priority_process_and_its_death_is_counted():
         assert searches.collect(due=False) is None
         assert searches.collect(due=True) not in (None, WEAK)
     assert set(multiprocessing.active_children()) == others
+
+
+def test_a_hopeless_gene_is_given_up_early_and_a_dear_ensemble_is_refused():
+    asked, usual = request("regression", 2400), default_genome("regression")
+    fitness = Fitness(backtest_for(asked), np.inf, usual)
+    hopeless = gene("neighbours", Step("ranks", "own"), span=32)
+    dear = [gene("network", span=8000 + extra, settings=(("fresh", 2), ("units", 64))) for extra in range(3)]
+    scores = fitness([usual, genome(*usual.members, hopeless), genome(*usual.members, *dear)])
+    assert scores[0] > 0.9
+    assert scores[1:] == [WORST, WORST]
+    assert np.isnan(fitness.passes[hopeless].losses).mean() > 0.7
+    assert not any(fitness.passes[member].given_up for member in dear)
+
+
+def test_a_search_gives_one_result_however_many_threads_share_it(monkeypatch):
+    asked, winners = request("classification"), []
+    for cores in (1, 4):
+        monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
+        winners.append(search(asked, budget=7e8))
+    assert winners[0] == winners[1] != WEAK
