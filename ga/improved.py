@@ -11,18 +11,20 @@ from threadpoolctl import threadpool_limits
 
 from ensemble.aggregator import STACKER_ROWS
 from ensemble.backtest import Backtest
-from ensemble.catalogue import DETECTORS
 from ensemble.defaults import default_genome
 from ensemble.features.columns import Column, Kind
 from ensemble.genome import MAX_AGE, Gene, Genome, Window, within
 from ensemble.searching import SearchRequest
 from ga.algorithm import Judge, Parameters, evolve
 from ga.automl import Backend, Problem
-from ga.fitness import Fitness
+from ga.automl.detectors import distinct_detectors, fittest, with_detectors
+from ga.fitness import WORST, Fitness
 from ga.search import backtest_for, space_for
 from ga.space import SHORTEST_WINDOW, tidy_genome, tidy_window
 
 PARAMETERS = Parameters(population=6, generations=30, on_aggregator=0.0)
+SERVED_MEMBERS = 3
+"""In a random genome, outside the paper's method. More are often too dear to serve."""
 PASSES = 4e5
 """The work that the GA may spend on fitness at effort 1, for each label that it scores."""
 
@@ -33,18 +35,26 @@ def improved_search(
     """Windows by the GA; then the aggregator; then each detector."""
     backtest, rng = backtest_for(request), np.random.default_rng([request.seed, request.history.count])
     space = replace(space_for(request, paper), components=("window",))
+    if not paper:
+        space = replace(space, most_members=SERVED_MEMBERS)
     seeds = [] if paper else [request.running, *request.winners][: PARAMETERS.population // 2]
-    fitness, blend = Fitness(backtest, math.inf), default_genome(space.task).aggregator
+    default, effort = default_genome(space.task), effort if paper else effort * request.effort
+    fitness, blend = Fitness(backtest, math.inf, None if paper else default), default.aggregator
+    fitness.budget = fitness.work + PASSES * len(backtest.scored) * effort
     with threadpool_limits(1), backend.start() as find:
         pipelines = Pipelines(
             lambda window: find(member_problem(request, backtest, window, paper, effort)), backend.windows
         )
-        judge = ByWindows(Fitness(backtest, PASSES * len(backtest.scored) * effort), pipelines, blend)
-        genome = judge.complete(evolve(space, judge, seeds, PARAMETERS, rng)[0])
+        judge = ByWindows(fitness, pipelines, blend)
+        windows, score = evolve(space, judge, seeds, PARAMETERS, rng)
+        if score == WORST and not paper:  # all were hopeless, or too dear to serve
+            return request.running
+        genome, fitness.budget = judge.complete(windows), math.inf
         stacker = find(aggregator_problem(request, backtest, genome.members, paper, effort))
         aggregators = [structs.replace(stacker, window=((0, span),)) for span in (STACKER_ROWS, blend.span)]
         candidates = [Genome(genome.members, gene) for gene in aggregators]
-        return with_detectors(fittest(candidates if paper else [genome, *candidates], fitness), fitness)
+        genome = fittest(candidates if paper else [genome, *candidates], fitness)
+        return with_detectors(genome, fitness, partial(distinct_detectors, backtest))
 
 
 def single_pipeline(
@@ -76,30 +86,11 @@ def aggregator_problem(
     """What members said, and their detectors' states, on the rows that a backtest runs but does not score."""
     passes = [backtest.member_pass(gene) for gene in members]
     rows = np.setdiff1d(np.arange(len(backtest.y)), backtest.scored)
-    # A row that was predicted after a scored label came has seen that label through the members.
-    rows = rows[backtest.known[rows] <= request.history.count - len(backtest.scored)]
     x = np.column_stack([*(one.outputs[rows, 0] for one in passes), *(one.drifting[rows] for one in passes)])
     columns = tuple(Column(Kind.NUMBER, str(index)) for index in range(x.shape[1]))
     return Problem(
         columns, x, backtest.y[rows], request.classes, request.seed, effort, paper, aggregator=True
     )
-
-
-def fittest(genomes: Sequence[Genome], judge: Judge) -> Genome:
-    return genomes[int(np.argmax(judge(genomes)))]
-
-
-def with_detectors(genome: Genome, judge: Judge) -> Genome:
-    """Try every detector on each member in turn, and then on the aggregator. A tie changes nothing."""
-
-    def with_detector(place: int, name: str) -> Genome:
-        genes = [*genome.members, genome.aggregator]
-        genes[place] = structs.replace(genes[place], detector=name)
-        return Genome(tuple(genes[:-1]), genes[-1])
-
-    for place in range(len(genome.members) + 1):
-        genome = fittest([genome, *map(partial(with_detector, place), DETECTORS)], judge)
-    return genome
 
 
 class Pipelines:

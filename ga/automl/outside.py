@@ -69,8 +69,8 @@ def start(python: str, name: str) -> Iterator[Find]:
 def find(ask: Callable[[dict[str, Any]], Choice], problem: Problem) -> Gene:
     rows = np.arange(len(problem.y))[-MOST_ROWS:]
     if problem.classes:  # the libraries want every class on both sides of the split
-        sides = np.split(problem.y[rows], [problem.split - rows[0]])
-        rows = rows[np.isin(problem.y[rows], np.intersect1d(*sides))]
+        older, newer = np.split(problem.y[rows], [problem.split - rows[0]])
+        rows = rows[np.isin(problem.y[rows], np.intersect1d(older, newer))]
     split, y = int((rows < problem.split).sum()), problem.y[rows]
     if split < LEAST_ROWS or np.ptp(y[:split]) == 0:
         return builtin.find(problem)

@@ -102,7 +102,7 @@ class Problem:
 
 def _for_kernels(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """A library may hand back read-only or strided arrays, for which every kernel would compile again."""
-    return np.require(x, float, "CW"), np.require(y, float, "CW")
+    return np.require(x, float, ["C", "W"]), np.require(y, float, ["C", "W"])
 
 
 Find = Callable[[Problem], Gene]

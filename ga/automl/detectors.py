@@ -1,0 +1,48 @@
+"""Choosing detectors by trying each, once the pipelines are found."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from msgspec import structs
+
+from ensemble.backtest import Backtest
+from ensemble.catalogue import DETECTORS
+from ensemble.genome import Gene, Genome
+from ensemble.losses import negligible
+from ensemble.tape import PERIOD
+from ensemble.watch import Watch
+from ga.algorithm import Judge
+
+
+def fittest(genomes: Sequence[Genome], judge: Judge) -> Genome:
+    """The first, on a tie."""
+    return genomes[int(np.argmax(judge(genomes)))]
+
+
+def with_detectors(
+    genome: Genome, judge: Judge, for_member: Callable[[Gene], Iterable[str]] = lambda _: DETECTORS
+) -> Genome:
+    """Try the detectors on each member in turn, and then all of them on the aggregator."""
+
+    def with_detector(place: int, name: str) -> Genome:
+        genes = [*genome.members, genome.aggregator]
+        genes[place] = structs.replace(genes[place], detector=name)
+        return Genome(tuple(genes[:-1]), genes[-1])
+
+    for place, names in enumerate([*map(for_member, genome.members), DETECTORS]):
+        genome = fittest([genome, *(with_detector(place, name) for name in names)], judge)
+    return genome
+
+
+def distinct_detectors(backtest: Backtest, member: Gene) -> list[str]:
+    """Run every detector over a member's losses. Of those that alarm at the same reviews, keep the cheapest.
+
+    Backtests of the others would differ by little but their seeds, and would be most of a search's cost.
+    """
+    losses, floor = backtest.member_pass(member).losses[0], negligible(backtest.past, bool(backtest.classes))
+    periods = np.split(losses, range(PERIOD, len(losses), PERIOD))
+    by_alarms: dict[tuple[bool, ...], str] = {}
+    for name in sorted(DETECTORS, key=lambda name: DETECTORS[name].cost / DETECTORS[name].block):
+        watch = Watch(name)
+        by_alarms.setdefault(tuple(watch.observe(part, floor) is not None for part in periods), name)
+    return list(by_alarms.values())
