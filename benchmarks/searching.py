@@ -17,7 +17,8 @@ from ga.fitness import WORST, Fitness
 from ga.search import REFINING, backtest_for, refinement, search
 
 SEEDS = 20
-EVALUATIONS = 60
+EVALUATIONS = 120
+"""About what a default search affords. The standing halfway is recorded too."""
 
 
 class Counted:
@@ -64,8 +65,11 @@ def against_random() -> None:
         # With no generations, a population as large as the budget is a random search.
         methods = {"ga": replace(REFINING, generations=1000), "random": Parameters(EVALUATIONS, 0)}
         for name, parameters in methods.items():
-            found[name] = evolve(space, Counted(request), [], parameters, np.random.default_rng(seed))[1]
-        store.AGAINST_RANDOM.put(seed=seed, **found)
+            evolve(space, judge := Counted(request), [], parameters, np.random.default_rng(seed))
+            found[name] = list(judge.seen.values())
+        for count in (EVALUATIONS // 2, EVALUATIONS):
+            best = {name: max(scores[:count]) for name, scores in found.items()}
+            store.AGAINST_RANDOM.put(evaluations=count, seed=seed, **best)
 
 
 def costs() -> None:

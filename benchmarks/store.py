@@ -68,5 +68,5 @@ SPEED = Results(
     ("replay", "moa_arf", "one_by_one", "river_arf", "peak_mb"),
 )
 SCALING = Results(paths.RESULTS / "scaling.csv", ("series", "size"), ("seconds", "peak_mb"))
-AGAINST_RANDOM = Results(paths.RESULTS / "against-random.csv", ("seed",), ("ga", "random"))
+AGAINST_RANDOM = Results(paths.RESULTS / "against-random.csv", ("evaluations", "seed"), ("ga", "random"))
 SEARCH_COSTS = Results(paths.RESULTS / "search-costs.csv", ("task", "seed"), ("seconds", "default", "winner"))

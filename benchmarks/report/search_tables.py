@@ -3,18 +3,18 @@
 import pandas as pd
 from scipy import stats
 
-from benchmarks.report.markdown import NOT_MEASURED, figure, table
+from benchmarks.report.markdown import figure, table
 
 
 def against_random(rows: pd.DataFrame) -> str:
-    if len(rows) < 2:
-        return NOT_MEASURED
-    lead = rows["ga"] - rows["random"]
-    low, high = stats.ttest_1samp(lead, 0).confidence_interval()
-    means = [f"{rows[name].mean():.3f}" for name in ("ga", "random")]
+    lines = []
+    for count, seeds in rows.groupby(rows["evaluations"].astype(int)):
+        lead = seeds["ga"] - seeds["random"]
+        low, high = stats.ttest_1samp(lead, 0).confidence_interval()
+        means = [f"{column.mean():.3f}" for column in (seeds["ga"], seeds["random"], lead)]
+        lines.append([count, *means, f"{low:.3f} to {high:.3f}", f"{(lead > 0).sum()} of {len(lead)}"])
     return table(
-        ["Seeds", "GA's fitness", "Random search's", "GA's lead", "95% interval", "Seeds won"],
-        [[len(rows), *means, f"{lead.mean():.3f}", f"{low:.3f} to {high:.3f}", int((lead > 0).sum())]],
+        ["Genomes scored", "GA's fitness", "Random search's", "Lead", "95% interval", "Seeds won"], lines
     )
 
 
