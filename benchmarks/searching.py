@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks import store
 from ensemble import Batch, Engine, Genome, Rows, SearchRequest, Task, warm_up
 from ensemble.defaults import default_genome
+from ensemble.searching import MOST_EFFORT
 from ga.algorithm import Parameters, evolve
 from ga.fitness import WORST, Fitness
 from ga.search import REFINING, backtest_for, refinement, search
@@ -53,7 +54,9 @@ def generate(task: Task, rows: int, features: int, seed: int) -> Batch:
 def request_for(task: Task, batch: Batch, seed: int) -> SearchRequest:
     engine = Engine(task)
     engine.run(batch)
-    return SearchRequest(engine.core.model.classes, engine.core.history, 0, default_genome(task), (), seed)
+    return SearchRequest(
+        engine.core.model.classes, engine.core.history, 0, default_genome(task), (), seed, effort=MOST_EFFORT
+    )
 
 
 def against_random() -> None:

@@ -126,12 +126,11 @@ class Adaptation(Struct):
             and plan.wanted_at is not None
             and plan.wanted_at <= learned
         ):
-            plan.wanted_at, plan.started_at = None, learned
-            searcher.start(self._request())
+            searcher.start(self._request(plan.start(learned)))
             self.totals.searches += 1
             self._notice("search")
 
-    def _request(self) -> SearchRequest:
+    def _request(self, effort: float) -> SearchRequest:
         return SearchRequest(
             self.model.classes,
             clone(self.history),
@@ -140,7 +139,7 @@ class Adaptation(Struct):
             tuple(self.winners),
             self.seed,
             self._concepts(),
-            self.plan.effort,
+            effort,
         )
 
     def _concepts(self) -> list[Ranges]:

@@ -14,6 +14,8 @@ WARM_UP, GROWN = 1024, 4096
 """The labels before the first search, and before a second that has more to go on."""
 NEW_CONCEPT = 512
 """The labels of a new concept that a search waits for."""
+MOST_EFFORT = 2.5
+"""For the searches on a grown history, which are few and have the most to find."""
 LANDING = 256
 """A replay's search lands this many labels after it starts."""
 
@@ -31,7 +33,7 @@ class SearchRequest:
     concepts: Sequence[Ranges] = ()
     """Which labels the leading member takes to belong together."""
     effort: float = 1.0
-    """The share of a full budget to spend."""
+    """How many times the usual budget to spend."""
 
 
 class Searcher(Protocol):
@@ -52,15 +54,22 @@ class SearchPlan(Struct):
     change: int = 0
     milestones: int = 0
     """How many of the searches that no alarm starts have been asked for, after the first."""
+    large: bool = False
     effort: float = 1.0
 
     def grow(self, history: History, promotions: int) -> None:
         """Search when the history has grown and when it first fills, unless two promotions came first."""
         reached = 2 if history.full else int(history.count >= GROWN)
-        if reached > self.milestones:
-            self.milestones, self.effort = reached, 1.0
-            if promotions < 2:
-                self.want(history.count)
+        if reached > self.milestones and promotions < 2:
+            self.want(history.count)
+            self.large = True
+        self.milestones = max(self.milestones, reached)
+
+    def start(self, learned: int) -> float:
+        """Note that the wanted search starts, and give its effort."""
+        effort = MOST_EFFORT if self.large else self.effort
+        self.wanted_at, self.started_at, self.large = None, learned, False
+        return effort
 
     def ended(self, promoted: bool) -> None:
         """Where alarms keep coming and searches keep failing, each search gets less."""

@@ -133,3 +133,9 @@ def test_a_newer_drift_supersedes_the_search_that_it_makes_stale():
     _, notices = feed(engine, *stream("regression", 1700, reverse_at=1030), searcher=searcher)
     assert kinds(notices) == ["search", "search"]
     assert [request.change > 1000 for request in searcher.requests] == [False, True]
+
+
+def test_fruitless_searches_get_less_but_one_on_a_grown_history_gets_more():
+    engine, searcher = Engine("regression"), Given(*[weak()] * 3)
+    feed(engine, *stream("regression", 7000, reverse_at=6000), searcher=searcher)
+    assert [request.effort for request in searcher.requests] == [1.0, 2.5, 0.25]
