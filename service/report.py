@@ -9,7 +9,6 @@ from ensemble.batch import Notice, NoticeKind
 from ensemble.genome import MAX_MEMBERS
 from service.join import JoinState
 
-
 _KEPT_NOTICES = 100
 
 

@@ -37,8 +37,10 @@ def supervised(table: Table, most: int) -> Transform:
     """The directions that vary with the label (partial least squares), then faint inputs."""
     transform, table = standard(table, most), table.thinned(2000)
     z = transform.apply(table.x).astype(np.float64)
+    if len(z) < 2:
+        return transform
     targets = np.eye(table.classes)[table.y.astype(int)] if table.classes else table.y[:, None]
-    count = max(1, min(table.classes - 1, z.shape[1], 12))
+    count = max(1, min(table.classes - 1, *z.shape, 12))
     directions = PLSSVD(count, scale=False).fit(z, targets).x_weights_.T
     return _project(transform, np.vstack((directions, 0.3 * np.eye(z.shape[1])))[:most])
 

@@ -4,10 +4,15 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from ensemble import Engine, Gene, Rows, Step
 from ensemble.catalogue import LEARNERS, STEPS, TUNERS
+from ensemble.features.columns import Column, Kind
 from ensemble.genome import Target, within
+from ensemble.sample import Table
 from tests.ensemble.drifting import TASKS, error, feed, gene, genome, restored, stream
 
 ODD_ROWS = [{}, {"a": 1e308, "new": 1}, {"a": "text", "city": 3, "b": -1e308}, {"city": "Nowhere"}]
@@ -73,3 +78,18 @@ def test_a_member_whose_window_leaves_out_the_newest_labels_keeps_the_old_concep
     before = engine.core.model.members[0].pipeline.form.weights.copy()
     feed(engine, *stream("regression", 50, reverse_at=0))
     np.testing.assert_array_equal(engine.core.model.members[0].pipeline.form.weights, before)
+
+
+@pytest.mark.parametrize("step", STEPS)
+@given(
+    rows=st.integers(1, 20), width=st.integers(1, 5), classes=st.sampled_from([0, 1, 2, 9]), data=st.data()
+)
+@settings(max_examples=40)
+def test_every_step_makes_finite_inputs_of_any_small_table(step, rows, width, classes, data):
+    x = data.draw(arrays(float, (rows, width), elements=st.sampled_from([0, 1, -2.5, 2.0**47, np.nan])))
+    y = data.draw(arrays(float, rows, elements=st.integers(0, max(1, classes or 3) - 1)))
+    columns = tuple(Column(Kind(index % 2), str(index)) for index in range(width))
+    transform = STEPS[step](Table(columns, list(range(width)), x, y, classes, np.random.default_rng(0)), 12)
+    z = transform.apply(x)
+    assert z.shape == (rows, len(transform.identities))
+    assert z.size and np.isfinite(z).all()
