@@ -25,7 +25,7 @@ def blocks(folder: Path) -> dict[str, str]:
         "summary": error_tables.summary(default),
         "error-plot": _plot(plots.errors, searched, folder / "benchmark-errors.png", "Error ratios"),
         "errors": error_tables.by_stream(searched, [str(delay) for delay in DELAYS]),
-        "errors-no-delay": error_tables.by_stream(searched, [NO_DELAY]),
+        "errors-no-delay": error_tables.by_stream(default[default["search"] == "0"], [NO_DELAY]),
         "search": error_tables.search(default),
         "against-random": search_tables.against_random(store.AGAINST_RANDOM.frame()),
         "search-costs": search_tables.costs(store.SEARCH_COSTS.frame()),
