@@ -6,14 +6,20 @@ Three of frouros's are left out. EDDM and ECDDWT gave from 3 to 17 false alarms 
 even behind the adapter, and BOCD's cost grows with every value, to milliseconds.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from frouros.detectors import concept_drift as frouros
 from river import drift as river
+
+# Importing frouros sets up the whole program's logging at INFO, unless there is a handler already.
+logging.root.addHandler(_placeholder := logging.NullHandler())
+from frouros.detectors import concept_drift as frouros  # noqa: E402
+
+logging.root.removeHandler(_placeholder)
 
 
 @dataclass(frozen=True)

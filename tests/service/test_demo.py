@@ -24,5 +24,5 @@ def test_the_demo_shows_a_drift_and_the_recovery_and_cleans_up(command, tmp_path
 
     os.killpg(demo.process.pid, signal.SIGINT)  # As Ctrl-C does.
     assert demo.wait() == 0
-    assert "Traceback" not in demo.output()
+    assert "Traceback" not in demo.output() and "INFO" not in demo.output()
     assert list(temporary.iterdir()) == [] and not (tmp_path / "real").exists()
