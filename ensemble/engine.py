@@ -13,7 +13,7 @@ from ensemble.batch import Batch, Label, Notice, Outcome, Predictions, Task, Tic
 from ensemble.defaults import default_genome
 from ensemble.genome import Genome
 from ensemble.labels import Labels
-from ensemble.rows import Rows
+from ensemble.rows import LARGEST, Rows
 from ensemble.schedule import Schedule
 from ensemble.searching import Searcher
 from ensemble.sheet import Sheet, widen
@@ -142,7 +142,7 @@ class Engine(Struct):
         for row in range(len(served)) if work.batch.served else ():
             answer = work.batch.served.get(work.row + row)
             if isinstance(answer, int | float):
-                served[row] = np.nan if self.labels.classify else min(max(answer, -1e30), 1e30)
+                served[row] = np.nan if self.labels.classify else min(max(answer, -LARGEST), LARGEST)
             elif answer is not None and self.labels.classify:
                 chances = {self.labels.place(label): chance for label, chance in answer}
                 served[row] = [chances.get(place, 0.0) for place in range(served.shape[1])]
@@ -205,10 +205,6 @@ class Engine(Struct):
             challenger=core.trial is not None,
             members=core.member_statuses(),
         )
-
-    def request_search(self) -> None:
-        """Ask for a search at the next review."""
-        self.core.plan.wanted_at = self.core.history.count
 
 
 def _rows_rejected(steps: Ints, rejected: list[tuple[int, str]]) -> set[int]:

@@ -9,6 +9,11 @@ from ensemble.features.columns import Column
 from ensemble.forms import Form
 
 
+def as_targets(y: Floats, classes: int) -> Floats:
+    """(rows, classes or 1): the label, or a 1 under the row's class."""
+    return np.eye(classes)[y.astype(int)] if classes else y[:, None]
+
+
 @dataclass(frozen=True)
 class Table:
     """A window's rows in the model's columns, oldest first."""
@@ -51,8 +56,7 @@ class Sample:
         return max(1, self.classes)
 
     def targets(self) -> Floats:
-        """(rows, width): the label, or a 1 under the row's class."""
-        return np.eye(self.classes)[self.y.astype(int)] if self.classes else self.y[:, None]
+        return as_targets(self.y, self.classes)
 
     def part(self, rows: slice | Ints) -> "Sample":
         return replace(self, z=self.z[rows], y=self.y[rows])

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cross_decomposition import PLSSVD
 from sklearn.decomposition import PCA
 
-from ensemble.sample import Table
+from ensemble.sample import Table, as_targets
 from ensemble.steps.relevance import relevance, standard
 from ensemble.transform import Transform
 
@@ -39,7 +39,7 @@ def supervised(table: Table, most: int) -> Transform:
     z = transform.apply(table.x).astype(np.float64)
     if len(z) < 2:
         return transform
-    targets = np.eye(table.classes)[table.y.astype(int)] if table.classes else table.y[:, None]
+    targets = as_targets(table.y, table.classes)
     count = max(1, min(table.classes - 1, *z.shape, 12))
     directions = PLSSVD(count, scale=False).fit(z, targets).x_weights_.T
     return _project(transform, np.vstack((directions, 0.3 * np.eye(z.shape[1])))[:most])

@@ -6,7 +6,7 @@ from msgspec import structs
 from ensemble.arrays import Floats, Ints
 from ensemble.forms.trees import Trees
 from ensemble.learners import boosting
-from ensemble.sample import Sample, Table
+from ensemble.sample import Sample, Table, as_targets
 from ensemble.steps import encoding
 from ensemble.tape import Tape
 from ensemble.transform import Transform
@@ -26,7 +26,7 @@ def unexplained(table: Table) -> Floats:
     trees, _ = _probe(transform, table.thinned(2000))
     said = np.empty((len(table.y), len(trees.rates), max(1, table.classes)))
     trees.run(transform.apply(table.x), tape.rows, tape.labels, said, 0)
-    return (np.eye(table.classes)[table.y.astype(int)] if table.classes else table.y[:, None]) - said[:, 0]
+    return as_targets(table.y, table.classes) - said[:, 0]
 
 
 def _probe(transform: Transform, table: Table) -> tuple[Trees, Floats]:
