@@ -13,6 +13,10 @@ class BadEvent(StreamError):
         return str(self)
 
 
+class Skipped(StreamError):
+    """A sound message that holds no event, such as a tombstone."""
+
+
 class BadFile(StreamError):
     """A file cannot be read at all."""
 

@@ -24,10 +24,15 @@ Positions = dict[str, Any]
 
 class Record(msgspec.Struct, frozen=True, gc=False):
     value: bytes
+    """Empty for a tombstone."""
     partition: int
     offset: int
     timestamp: float
     """When it was written, in epoch seconds."""
+    topic: str = ""
+    """Empty in the embedded log."""
+    label_only: bool = False
+    """Whether it is from the topic of labels, where no field is a feature."""
 
 
 class Source(Protocol):

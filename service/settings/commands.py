@@ -1,0 +1,57 @@
+"""The settings of the commands that run a model or feed one."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from service.settings.base import TASK, Flag, Name, Port, Settings, TaskName
+from service.settings.events import FieldSettings, MessageSettings
+from service.settings.files import FileSettings
+from service.settings.http import ClientSettings, HttpSettings
+from service.settings.kafka import KafkaSettings, TopicSettings
+from service.settings.model import ModelSettings
+
+
+class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings):
+    task: Annotated[TaskName, TASK] = Field(description="Whether labels are numbers or classes.")
+    target: Annotated[Name | None, Flag("NAME")] = Field(
+        None, description="The field that holds the label in flat events."
+    )
+    data_dir: Annotated[Path, Flag("DIR")] = Field(
+        Path("surefoot-data"), description="The folder for checkpoints, the join and the embedded log."
+    )
+    checkpoint_interval: Annotated[float, Flag("SECONDS")] = Field(
+        10, gt=0, allow_inf_nan=False, description="The time between checkpoints while events arrive."
+    )
+    join_window: Annotated[int, Flag("N")] = Field(
+        1_000_000, ge=1, description="Remember an id until N further events with an id have come."
+    )
+
+
+class DemoSettings(Settings):
+    port: Port = 8000
+
+
+class ReplaySettings(FileSettings, FieldSettings, ModelSettings):
+    task: Annotated[TaskName | None, TASK] = Field(
+        None, description="Whether labels are numbers or classes. Without it, the labels decide."
+    )
+    predictions: Annotated[Path | None, Flag("OUT.csv")] = Field(
+        None, description="Write each row's prediction to this CSV file."
+    )
+    json_output: Annotated[bool, Flag(name="--json")] = Field(
+        False, description="Print the summary as one JSON object."
+    )
+
+
+class SendSettings(FileSettings, ClientSettings, KafkaSettings):
+    rate: Annotated[float | None, Flag("N")] = Field(
+        None, gt=0, allow_inf_nan=False, description="Events a second. Without it, as fast as possible."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_destination(self) -> Self:
+        if (self.url is None) == (self.kafka is None):
+            raise ValueError("give either --url, or --kafka and --topic")
+        return self
