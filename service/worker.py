@@ -11,6 +11,7 @@ from service.join import rows_of
 from service.rejections import Rejections
 from service.report import Report
 from service.snapshots import Served, SnapshotReader
+from service.status import describe
 from service.supervisor import Supervisor
 from streams.errors import BadEvent, Unavailable
 from streams.events import Decoder, Event
@@ -120,29 +121,8 @@ class Worker:
         return report.totals.dead_letters + self.rejections.total()
 
     def status(self) -> dict[str, Any]:
-        version, snapshot, report = self.served()
-        totals, join = report.totals, report.join
-        return {
-            **msgspec.structs.asdict(report.model),
-            "model_version": version,
-            "not_ready": snapshot.not_ready,
-            "events_rejected": self.events_rejected(report),
-            "dead_letters": totals.dead_letters,
-            "predictions_emitted": totals.predictions_emitted,
-            "failed_searches": totals.failed_searches,
-            "join": {
-                "rows_waiting": join.rows_waiting,
-                "labels_waiting": join.labels_waiting,
-                "duplicates": join.duplicates,
-                "rows_expired": join.rows_expired,
-                "labels_unknown": join.labels_unknown,
-            },
-            "source": {"outage": report.outage, "lag": report.lag, "gaps": totals.gaps},
-            "learner": {"pid": self.supervisor.pid, "restarts": self.supervisor.restarts},
-            "checkpoint_time": report.checkpoint_time,
-            "warnings": report.warnings,
-            "notices": totals.notices,
-        }
+        served = self.served()
+        return describe(served, self.supervisor, self.events_rejected(served.report))
 
     def _check(self, record: object, snapshot: Snapshot) -> tuple[Event, Review]:
         if not isinstance(record, dict):

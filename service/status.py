@@ -1,0 +1,34 @@
+"""The answer of `GET /status`."""
+
+from typing import Any
+
+import msgspec
+
+from service.snapshots import Served
+from service.supervisor import Supervisor
+
+
+def describe(served: Served, supervisor: Supervisor, rejected: int) -> dict[str, Any]:
+    version, snapshot, report = served
+    totals, join = report.totals, report.join
+    return {
+        **msgspec.structs.asdict(report.model),
+        "model_version": version,
+        "not_ready": snapshot.not_ready,
+        "events_rejected": rejected,
+        "dead_letters": totals.dead_letters,
+        "predictions_emitted": totals.predictions_emitted,
+        "failed_searches": totals.failed_searches,
+        "join": {
+            "rows_waiting": join.rows_waiting,
+            "labels_waiting": join.labels_waiting,
+            "duplicates": join.duplicates,
+            "rows_expired": join.rows_expired,
+            "labels_unknown": join.labels_unknown,
+        },
+        "source": {"outage": report.outage, "lag": report.lag, "gaps": totals.gaps},
+        "learner": {"pid": supervisor.pid, "restarts": supervisor.restarts},
+        "checkpoint_time": report.checkpoint_time,
+        "warnings": report.warnings,
+        "notices": totals.notices,
+    }
