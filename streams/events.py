@@ -10,7 +10,7 @@ import msgspec
 # Unlike msgspec's, this parser reads the NaN that Python producers write for a missing value.
 from pydantic_core import from_json, to_json
 
-from streams.errors import BadEvent
+from streams.errors import BadEvent, Skipped
 from streams.log import check_size
 from streams.values import (
     LARGEST,
@@ -56,14 +56,20 @@ class Decoder:
     target: str | None = None
     time: str | None = None
     key: str | None = None
+    id: str = "id"
+    ignore: tuple[str, ...] = ()
+    registry: Any = None
 
-    def decode(self, raw: bytes) -> Event:
-        """The event in one message. Raises BadEvent."""
-        return self.usable(self.read(parse_object(raw)))
+    def decode(self, raw: bytes, label_only: bool = False) -> Event:
+        """The event in one message. Raises BadEvent, Skipped or Unavailable."""
+        if not raw:
+            raise Skipped("a tombstone")
+        event = self.read(parse_object(raw))
+        return self.usable(Event(None, event.label, event.id) if label_only else event)
 
     def read(self, fields: dict[str, Any]) -> Event:
         """Whatever a parsed object holds of an event. It uses up `fields`. Raises BadEvent."""
-        id_ = parse_id(fields.pop("id", None))
+        id_ = parse_id(fields.pop(self.id, None))
         label: object
         if "features" in fields:
             label, served = fields.get("label"), fields.get("served")
@@ -99,7 +105,7 @@ class Decoder:
     def row(self, fields: Mapping[str, Any]) -> Event:
         """A row to predict: bare features or `{"features": ...}`, with an optional `id`. Raises BadEvent."""
         features = dict(fields)
-        id_ = parse_id(features.pop("id", None))
+        id_ = parse_id(features.pop(self.id, None))
         if "features" in features:
             features = dict(self._unwrap(features) or {})
         if self.target is not None:
