@@ -11,10 +11,10 @@ import msgspec
 
 from service.errors import UserError
 from service.settings import GenerateSettings
+from service.wiring import kafka_writer
 from streams.files import is_json_lines
 from streams.generator import Recipe, Stream
 from streams.generator.recipe import FEATURES, ROWS
-from streams.kafka import KafkaWriter
 
 TARGET = "y"
 
@@ -31,8 +31,8 @@ def generate(settings: GenerateSettings) -> None:
         truth.write_text(json.dumps(_truth(stream), indent=2) + "\n", encoding="utf-8")
     except OSError as error:
         raise UserError(f"cannot write {error.filename or out}: {error.strerror}") from error
-    if settings.kafka and settings.topic:
-        with closing(KafkaWriter(settings.kafka, settings.topic)) as writer:
+    if settings.kafka:
+        with closing(kafka_writer(settings)) as writer:
             for events in _events(stream):
                 writer.append(events)
     place = out or f'the topic "{settings.topic}"'

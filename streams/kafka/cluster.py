@@ -1,22 +1,13 @@
-"""Connecting to a cluster, and asking it about topics."""
+"""Asking a cluster about topics."""
 
-from contextlib import ExitStack
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from kafka import KafkaAdminClient
-from kafka.errors import (
-    KafkaError,
-    TopicAlreadyExistsError,
-    UnknownTopicOrPartitionError,
-    for_code,
-)
-from kafka.net.compat import KafkaNetClient
+from kafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 
 from streams.errors import Unavailable
-
-REQUEST_MS = 10_000
-_BOOTSTRAP_MS = 5_000
 
 
 @dataclass(frozen=True)
@@ -28,34 +19,12 @@ class Topic:
     """The partitions that have a leader now."""
 
 
-def connect(client: type, address: str, **settings: object) -> Any:
-    """A kafka-python consumer, producer or admin client."""
-    with ExitStack() as on_failure:
-        # A client that fails to connect leaves its thread running, and callers retry for hours.
-        def network(**config: object) -> KafkaNetClient:
-            opened = KafkaNetClient(**config)
-            on_failure.callback(opened.close)
-            return opened
-
-        try:
-            connected = client(
-                bootstrap_servers=address.split(","),
-                client_id="surefoot",
-                bootstrap_timeout_ms=_BOOTSTRAP_MS,
-                request_timeout_ms=REQUEST_MS,
-                reconnect_backoff_max_ms=1_000,
-                kafka_client=network,
-                **settings,
-            )
-        except (KafkaError, ValueError) as error:
-            raise Unavailable(f"cannot reach Kafka at {address}: {error}") from error
-        on_failure.pop_all()
-        return connected
+def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Topic]:
+    return {topic["name"]: _topic(topic) for topic in admin.describe_topics(list(names))}
 
 
-def describe(admin: KafkaAdminClient, name: str) -> Topic:
-    (topic,) = admin.describe_topics([name])
-    error = for_code(topic["error_code"])
+def _topic(topic: dict[str, Any]) -> Topic:
+    name, error = topic["name"], for_code(topic["error_code"])
     if error is UnknownTopicOrPartitionError:
         raise Unavailable(f'the Kafka topic "{name}" does not exist; create it, or check its name')
     if topic["error_code"]:

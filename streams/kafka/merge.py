@@ -8,6 +8,9 @@ from streams.log import Record
 
 IDLE_SECONDS = 5.0
 
+Key = tuple[str, int]
+"""A topic's name and a partition's number."""
+
 
 @dataclass
 class Partition:
@@ -30,24 +33,30 @@ class Partition:
         return not self.queue and self.fetched < self.end and self.waited < IDLE_SECONDS
 
 
-def merge(partitions: dict[int, Partition], limit: int) -> list[Record]:
+def merge(partitions: dict[Key, Partition], limit: int) -> list[Record]:
     """Take queued records, oldest first, for as long as no awaited partition could hold an older one.
 
     Otherwise one partition's backlog would run ahead, and rows would meet labels from their future.
     """
     if any(partition.awaited for partition in partitions.values()):
         return []
-    heads = [(part.queue[0].timestamp, number) for number, part in partitions.items() if part.queue]
+    heads = [_head(key, partition) for key, partition in partitions.items() if partition.queue]
     heapq.heapify(heads)
     records: list[Record] = []
     while heads and len(records) < limit:
-        number = heads[0][1]
-        partition = partitions[number]
+        key = heads[0][-1]
+        partition = partitions[key]
         records.append(partition.queue.popleft())
         if partition.queue:
-            heapq.heapreplace(heads, (partition.queue[0].timestamp, number))
+            heapq.heapreplace(heads, _head(key, partition))
         elif partition.awaited:
             break
         else:
             heapq.heappop(heads)
     return records
+
+
+def _head(key: Key, partition: Partition) -> tuple[float, bool, Key]:
+    """Within one millisecond, rows go before labels."""
+    record = partition.queue[0]
+    return record.timestamp, record.label_only, key

@@ -1,4 +1,4 @@
-"""Writing to Kafka: events to the input topic, predictions and dead letters beside it."""
+"""Writing to Kafka: events to a topic, predictions and dead letters beside it."""
 
 import random
 import threading
@@ -7,13 +7,17 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, KafkaProducer
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 
 from streams.errors import Unavailable
-from streams.kafka.cluster import REQUEST_MS, connect, create_if_absent, describe
+from streams.kafka.access import OPEN, Access
+from streams.kafka.cluster import create_if_absent, describe
+from streams.kafka.connecting import Unreachable, connect
 from streams.log import Record, check_size, encode_dead_letter
 
-_DELIVERY_MS = 30_000
+PATIENCE_SECONDS = 5.0
+_PROBE_SECONDS = 0.5
+_CLOSE_SECONDS = 1.0
 
 
 class _Message(NamedTuple):
@@ -23,82 +27,143 @@ class _Message(NamedTuple):
 
 
 class _Producer:
-    """Connects on first use, and afresh after a failure, which can leave a producer unusable."""
+    """Connects on first use, and afresh after a failure, which can leave a producer unusable.
 
-    def __init__(self, address: str, topics: Sequence[str], create: bool) -> None:
+    Once the cluster is known to be out of reach, calls fail at once, and a thread watches for its return.
+    """
+
+    def __init__(
+        self, address: str, access: Access, topics: Sequence[str], create: bool, patience: float
+    ) -> None:
         self._address = address
+        self._access = access
         self._topics = topics
         self._create = create
+        self._patience = patience
         self._lock = threading.Lock()
         self._producer: KafkaProducer = None
-        self._failure: Exception | None = None
+        self._leaderless: dict[str, set[int]] = {}
+        self._outage: str | None = None
+        self._closed = threading.Event()
 
     def deliver(self, messages: Sequence[_Message]) -> None:
         """Return once every in-sync replica has the messages."""
+        producer = self._connect()
         try:
-            producer = self._connect()
             # Messages with no key share one partition for each call, which keeps them in order.
-            spare = {topic: random.choice(list(producer.partitions_for(topic))) for topic in self._topics}
+            spare = {topic: self._any_partition(producer, topic) for topic in self._topics}
             sent = [
                 producer.send(topic, value, partition=spare[topic])
                 if key is None
                 else producer.send(topic, value, key.encode())
                 for topic, value, key in messages
             ]
+            # The wait starts again at each answer, so a large call is not taken for an outage.
             for delivery in sent:
-                delivery.get(timeout=(_DELIVERY_MS + REQUEST_MS) / 1000)
+                delivery.get(timeout=self._patience)
         except KafkaError as error:
-            self.close()
-            topics = " and ".join(f'"{topic}"' for topic in self._topics)
-            raise Unavailable(f"cannot write to {topics} on Kafka at {self._address}: {error}") from error
+            with self._lock:
+                if self._producer is not producer:
+                    raise Unavailable(self._outage or self._cannot("another write failed")) from None
+                failure = self._failure(error)
+                self._producer = None
+            _abort(producer)
+            raise failure from None
 
     def close(self) -> None:
+        self._closed.set()
         with self._lock:
             producer, self._producer = self._producer, None
         if producer is not None:
-            # Whoever still waits for a message hears of its failure in `deliver`.
-            with suppress(KafkaError):
-                producer.close(timeout=_DELIVERY_MS / 1000)
+            _abort(producer)
+
+    def _any_partition(self, producer: KafkaProducer, topic: str) -> int:
+        partitions = producer.partitions_for(topic)
+        return random.choice(list(partitions - self._leaderless[topic] or partitions))
 
     def _connect(self) -> KafkaProducer:
-        earlier = self._failure
+        # Threads that queue behind a failed attempt find its outage, and do not wait out their own.
         with self._lock:
+            if outage := self._outage:
+                raise Unavailable(outage)
             if self._producer is None:
-                # Threads that queued behind a failed attempt share it, or each would wait out its own.
-                if self._failure is not earlier:
-                    raise Unavailable(str(self._failure))
                 try:
                     self._producer = self._open()
-                except (Unavailable, KafkaError) as error:
-                    self._failure = error
+                except Unreachable as error:
+                    self._begin_outage(str(error))
                     raise
+                except KafkaError as error:
+                    raise self._failure(error) from None
             return self._producer
 
     def _open(self) -> KafkaProducer:
         # A producer only times out on a missing topic; the admin client can name the cause.
-        with connect(KafkaAdminClient, self._address) as admin:
-            for topic in self._topics:
-                if self._create:
-                    create_if_absent(admin, topic)
-                describe(admin, topic)
+        with connect(KafkaAdminClient, self._address, self._access) as admin:
+            for name in self._topics if self._create else ():
+                create_if_absent(admin, name)
+            topics = describe(admin, self._topics)
+        self._leaderless = {name: set(topic.partitions) - set(topic.led) for name, topic in topics.items()}
         return connect(
             KafkaProducer,
             self._address,
+            self._access,
             enable_idempotence=True,
             allow_auto_create_topics=False,
-            delivery_timeout_ms=_DELIVERY_MS,
-            max_block_ms=REQUEST_MS,
-            batch_size=256 * 1024,
-            metrics_enabled=False,
+            max_block_ms=self._access.options.get("max_block_ms", int(self._patience * 1000)),
         )
+
+    def _failure(self, error: KafkaError) -> Unavailable:
+        """Silence begins an outage. A refusal, such as of one message's size, does not."""
+        if not isinstance(error, KafkaTimeoutError):
+            return Unavailable(self._cannot(self._access.censor(error)))
+        outage = self._cannot(f"no confirmation within {self._patience:g} seconds")
+        self._begin_outage(outage)
+        return Unavailable(outage)
+
+    def _cannot(self, cause: str) -> str:
+        topics = " and ".join(f'"{topic}"' for topic in self._topics)
+        return f"cannot write to {topics} on Kafka at {self._address}: {cause}"
+
+    def _begin_outage(self, cause: str) -> None:
+        self._outage = cause
+        threading.Thread(target=self._watch, name="kafka-outage", daemon=True).start()
+
+    def _watch(self) -> None:
+        try:
+            while not self._closed.wait(_PROBE_SECONDS):
+                try:
+                    connect(KafkaAdminClient, self._address, self._access).close()
+                    return
+                except Unavailable as error:
+                    self._outage = str(error)
+        finally:
+            self._outage = None
+
+
+def _abort(producer: KafkaProducer) -> None:
+    """Drop what is unsent. Whoever waits for a message hears of its failure in `deliver`."""
+    # close() alone gives up when it cannot flush, and leaves a thread that writes the messages later.
+    producer._sender.force_close()
+    with suppress(KafkaError):
+        producer.close(timeout=_CLOSE_SECONDS)
 
 
 class KafkaWriter:
-    """A `Writer` to a topic that exists. An event's id is its key. A failed append may be partly written."""
+    """A `Writer` to one topic. An event's id is its key. A failed append may be partly written.
 
-    def __init__(self, address: str, topic: str) -> None:
+    An append fails once the cluster has confirmed nothing for `patience` seconds.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        topic: str,
+        access: Access = OPEN,
+        create: bool = False,
+        patience: float = PATIENCE_SECONDS,
+    ) -> None:
         self._topic = topic
-        self._producer = _Producer(address, [topic], create=False)
+        self._producer = _Producer(address, access, [topic], create, patience)
 
     def append(self, events: Sequence[bytes], ids: Sequence[str | None] | None = None) -> None:
         for event in events:
@@ -110,17 +175,21 @@ class KafkaWriter:
         self._producer.close()
 
 
+def output_topics(topic: str) -> tuple[str, str]:
+    """Where the predictions and the dead letters of this topic's service go."""
+    return f"{topic}.predictions", f"{topic}.dead-letters"
+
+
 class KafkaOutputs:
-    """`Outputs` to `<topic>.predictions` and `<topic>.dead-letters`.
+    """`Outputs` to the `output_topics`.
 
     The first flush creates them even if it has nothing to send, so that a missing right shows at the
     start and not at the first bad event. What a failed flush held is sent again by the next.
     """
 
-    def __init__(self, address: str, topic: str) -> None:
-        self._predictions = f"{topic}.predictions"
-        self._dead_letters = f"{topic}.dead-letters"
-        self._producer = _Producer(address, [self._predictions, self._dead_letters], create=True)
+    def __init__(self, address: str, topic: str, access: Access = OPEN) -> None:
+        self._predictions, self._dead_letters = topics = output_topics(topic)
+        self._producer = _Producer(address, access, topics, create=True, patience=PATIENCE_SECONDS)
         self._unsent: list[_Message] = []
 
     def prediction(self, id: str, value: bytes) -> None:
