@@ -8,6 +8,7 @@ RUN python -m venv /opt/surefoot \
 FROM python:3.12-slim-bookworm
 RUN useradd --uid 10001 --create-home surefoot && install -d -o surefoot -g surefoot /data
 COPY --from=build /opt/surefoot /opt/surefoot
+# The service refuses to listen on 0.0.0.0 without a token: give SUREFOOT_TOKEN when the container starts.
 ENV PATH=/opt/surefoot/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     NUMBA_CACHE_DIR=/home/surefoot/kernels \

@@ -1,14 +1,19 @@
 """Predictions as JSON, for `/predict` and the predictions output alike."""
 
+from typing import Annotated
+
 import msgspec
 
 from ensemble import Label, Predictions
+
+# Not a pair, whose schema has `prefixItems`: OpenAPI tools do not all read that.
+Interval = Annotated[tuple[float, ...], msgspec.Meta(min_length=2, max_length=2)]
 
 
 class Prediction(msgspec.Struct, omit_defaults=True):
     prediction: Label | None
     """The number, or the likeliest class. Null only in a prediction emitted before the first model."""
-    interval: tuple[float, float] | None = None
+    interval: Interval | None = None
     probabilities: dict[str, float] | None = None
     id: str | None = None
     model_version: int | None = None

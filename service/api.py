@@ -1,34 +1,48 @@
 """The HTTP application."""
 
+from collections.abc import Awaitable, Callable
 from importlib import metadata, resources
 from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from service.guard import READING_METHODS, Guard
 from service.hot_routes import HotRoutes
 from service.metrics import Metrics
-from service.schema import describe_hot_routes
-from service.worker import Refusal, Worker
+from service.refusal import Refusal
+from service.schema import describe_guard, describe_hot_routes, refusal_response
+from service.worker import Worker
 
+# No page may load anything from elsewhere, or be framed by a site that steers the operator's clicks.
 _PAGE_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src data:; "
-    "script-src 'unsafe-inline'; style-src 'unsafe-inline'"
+    "default-src 'none'; connect-src 'self'; img-src 'self' data:; "
+    "script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
 )
 
 
-def create_app(worker: Worker) -> FastAPI:
-    app = FastAPI(title="Surefoot", version=metadata.version("surefoot"), redoc_url=None)
+def create_app(worker: Worker, guard: Guard) -> FastAPI:
+    app = FastAPIOffline(title="Surefoot", version=metadata.version("surefoot"), redoc_url=None)
     exporter = Metrics(worker)
-    app.add_middleware(HotRoutes, worker=worker, metrics=exporter)
     html = resources.files("service").joinpath("status.html").read_text(encoding="utf-8")
-    starting: dict[int | str, dict[str, Any]] = {503: {"description": "The learner is starting."}}
+    starting: dict[int | str, dict[str, Any]] = {503: refusal_response("The learner is starting.")}
 
-    @app.exception_handler(Refusal)
-    async def refuse(request: Request, refusal: Refusal) -> Response:
-        return JSONResponse({"detail": str(refusal)}, refusal.status)
+    @app.middleware("http")
+    async def protect(request: Request, route: Callable[[Request], Awaitable[Response]]) -> Response:
+        try:
+            if request.method not in READING_METHODS:
+                guard.check(request.scope)
+            response = await route(request)
+        except Refusal as refusal:
+            response = JSONResponse({"detail": str(refusal)}, refusal.status, refusal.headers)
+        response.headers["content-security-policy"] = _PAGE_POLICY
+        return response
+
+    # Added last, so that it is outermost and its two routes pay for nothing else.
+    app.add_middleware(HotRoutes, worker=worker, guard=guard, metrics=exporter)
 
     @app.get("/status", responses=starting)
     async def status() -> Response:
@@ -46,7 +60,7 @@ def create_app(worker: Worker) -> FastAPI:
         worker.served()
         return {"status": "ok"}
 
-    @app.get("/readyz", responses={503: {"description": "There is no model yet."}})
+    @app.get("/readyz", responses={503: refusal_response("There is no model yet.")})
     async def readiness() -> dict[str, str]:
         """200 once `/predict` answers."""
         if reason := worker.served().snapshot.not_ready:
@@ -56,7 +70,8 @@ def create_app(worker: Worker) -> FastAPI:
     @app.get("/", response_class=HTMLResponse)
     async def status_page() -> Response:
         """A live page of the status."""
-        return HTMLResponse(html, headers={"content-security-policy": _PAGE_POLICY})
+        return HTMLResponse(html)
 
     describe_hot_routes(app.openapi())
+    describe_guard(app.openapi())
     return app

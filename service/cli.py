@@ -21,6 +21,7 @@ from service.settings import (
     flag_of,
     load,
 )
+from service.settings.loading import without_credentials
 from streams.errors import StreamError
 
 # Commands are named, not imported, so that --help does not wait for numba and scikit-learn.
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    print("surefoot:", *message.splitlines(), file=sys.stderr)
+    print("surefoot:", *without_credentials(message).splitlines(), file=sys.stderr)
     sys.exit(code)
 
 

@@ -11,21 +11,30 @@ import msgspec
 from pydantic_core import from_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from service.bodies import Bodies, check_values
+from service.guard import Guard
+from service.limits import SMALL_BODY_BYTES
 from service.metrics import Metrics
-from service.worker import Refusal, Scored, Worker
+from service.refusal import Refusal
+from service.worker import Scored, Worker
 from streams.values import quoted
 
-LARGEST_BODY = 32 * 2**20
-_INLINE_BODY = 32 * 2**10
+_INLINE_OBJECTS = 1_000
+_WRITING_THREADS = 6
 
 
 class HotRoutes:
     """Middleware that answers the two routes itself. `service.schema` describes them."""
 
-    def __init__(self, app: ASGIApp, worker: Worker, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, worker: Worker, guard: Guard, metrics: Metrics) -> None:
         self._app = app
         self._worker = worker
+        self._guard = guard
         self._metrics = metrics
+        # One for each route, so that callers who need no token cannot crowd out those who teach.
+        self._row_bodies, self._event_bodies = Bodies(), Bodies()
+        # Not the loop's own threads: it would wait for a stuck write before the learner is told to stop.
+        self._writing = ThreadPoolExecutor(_WRITING_THREADS, "writing")
         # Apart from the threads that write, which an outage of the log can tie up.
         self._scoring = ThreadPoolExecutor(1, "scoring")
         self._routes = {
@@ -42,11 +51,14 @@ class HotRoutes:
         headers = [(b"content-type", b"application/json")]
         try:
             if scope["method"] not in methods:
-                headers.append((b"allow", ", ".join(methods).encode()))
-                raise Refusal(405, f"{scope['path']} takes {' or '.join(methods)}")
+                reason = f"{scope['path']} takes {' or '.join(methods)}"
+                raise Refusal(405, reason, {"allow": ", ".join(methods)})
             status, answer = await methods[scope["method"]](scope, receive)
         except Refusal as refusal:
             status, answer = refusal.status, {"detail": str(refusal)}
+            headers += [(name.encode(), value.encode()) for name, value in refusal.headers.items()]
+        except asyncio.CancelledError:
+            status, answer = 503, {"detail": "the service stopped before the request was finished"}
         body = msgspec.json.encode(answer)
         headers.append((b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": status, "headers": headers})
@@ -62,18 +74,21 @@ class HotRoutes:
         if len(record) < len(pairs):
             ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
             raise Refusal(422, f"{quoted(name)} is given more than once")
-        return await self._answer(self._worker.predict([record], numbered=False), many=False)
+        return await self._answer(scope, self._worker.predict([record], numbered=False), many=False)
 
     async def _predict_body(self, scope: Scope, receive: Receive) -> tuple[int, object]:
         if scope["query_string"]:
             raise Refusal(422, "POST /predict takes its rows, and their ids, in the body, not in the query")
-        body = await _read(receive)
-        # A large request is scored on a thread, so that the small ones do not queue behind it.
-        if len(body) > _INLINE_BODY:
-            return await self._answer(*await asyncio.wrap_future(self._scoring.submit(self._score, body)))
-        return await self._answer(*self._score(body))
+        async with self._row_bodies.read(scope, receive) as body:
+            # A large request is scored on a thread, so that the small ones do not queue behind it.
+            if len(body) > SMALL_BODY_BYTES or body.count(b"{") > _INLINE_OBJECTS:
+                scored, many = await asyncio.wrap_future(self._scoring.submit(self._score, body))
+            else:
+                scored, many = self._score(body)
+            return await self._answer(scope, scored, many)
 
     def _score(self, body: bytes) -> tuple[Scored, bool]:
+        check_values(body)
         try:
             rows = from_json(body.removeprefix(codecs.BOM_UTF8))
         except ValueError as error:
@@ -81,28 +96,20 @@ class HotRoutes:
         many = isinstance(rows, list)
         return self._worker.predict(rows if many else [rows], numbered=many), many
 
-    async def _answer(self, scored: Scored, many: bool) -> tuple[int, object]:
+    async def _answer(self, scope: Scope, scored: Scored, many: bool) -> tuple[int, object]:
         if scored.events:
-            await asyncio.to_thread(self._worker.append, scored.events, scored.ids)
+            self._guard.check(scope)
+            append = self._writing.submit(self._worker.append, scored.events, scored.ids, predictions=True)
+            await asyncio.wrap_future(append)
         if scored.not_ready:
             raise Refusal(503, scored.not_ready)
         return 200, scored.answers if many else scored.answers[0]
 
     async def _events(self, scope: Scope, receive: Receive) -> tuple[int, object]:
-        receipt = await asyncio.to_thread(self._worker.take, await _read(receive))
+        self._guard.check(scope)
+        self._worker.backlog.check()
+        async with self._event_bodies.read(scope, receive) as body:
+            receipt = await asyncio.wrap_future(self._writing.submit(self._worker.take, body))
         if receipt.rejected:
-            self._worker.rejections.add(len(receipt.rejected))
+            self._worker.rejections.add(len(receipt.rejected) + receipt.more_rejected)
         return 422 if receipt.rejected and not receipt.accepted else 202, receipt
-
-
-async def _read(receive: Receive) -> bytes:
-    body = bytearray()
-    while True:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise Refusal(400, "the request was cut short")
-        body += message.get("body", b"")
-        if len(body) > LARGEST_BODY:
-            raise Refusal(413, f"the body is over {LARGEST_BODY >> 20} MiB; send it in several requests")
-        if not message.get("more_body"):
-            return bytes(body)

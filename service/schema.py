@@ -1,10 +1,11 @@
-"""The OpenAPI description of the routes that `service.hot_routes` answers."""
+"""What FastAPI cannot see for its OpenAPI document: the hot routes and the guard."""
 
 from typing import Any
 
 import msgspec
 
 from service.answers import Prediction
+from service.guard import READING_METHODS
 from service.worker import Receipt
 
 _ROW = {"type": "object", "additionalProperties": {"type": ["number", "string", "boolean", "null"]}}
@@ -18,13 +19,23 @@ def describe_hot_routes(openapi: dict[str, Any]) -> None:
         [Prediction, Receipt], ref_template="#/components/schemas/{name}"
     )
     openapi.setdefault("components", {}).setdefault("schemas", {}).update(schemas)
-    too_large = _response("The body is too large.", _REASON)
-    refusals = {
-        "400": _response("The request cannot be parsed.", _REASON),
-        "422": _response("A value is wrong, or the model knows none of a row's features.", _REASON),
-        "503": _response("There is no model yet, or a row with an id could not be logged.", _REASON),
+    uploads = {
+        "408": refusal_response("The body stalled."),
+        "413": refusal_response("The body has too many bytes, values or rows."),
+        "415": refusal_response("The body is compressed."),
     }
-    about_ids = "A row with an `id` is logged with its answer, and waits for its label."
+    common = {
+        "414": refusal_response("The URL is too long."),
+        "429": refusal_response("The learner is too far behind, or too many large requests are in hand.")
+        | _header("Retry-After", "The seconds to wait. Nothing of the request was kept."),
+        "431": refusal_response("The headers are too large."),
+    }
+    refusals = common | {
+        "400": refusal_response("The request cannot be parsed."),
+        "422": refusal_response("A value is wrong, or the model knows none of a row's features."),
+        "503": refusal_response("There is no model yet, or a row with an id could not be logged."),
+    }
+    about_ids = "A row with an `id` needs the token. It is logged with its answer, and waits for its label."
     get = {
         "summary": "Predict one row",
         "description": f"Each query parameter is a feature. {about_ids}",
@@ -35,8 +46,7 @@ def describe_hot_routes(openapi: dict[str, Any]) -> None:
         "summary": "Predict one row or many",
         "description": f"An array of rows gets an array of predictions. {about_ids}",
         "requestBody": _body({"application/json": {"schema": _one_or_many(_OBJECT), "example": _FEATURES}}),
-        "responses": {"200": _response("The predictions.", _one_or_many(prediction)), "413": too_large}
-        | refusals,
+        "responses": {"200": _response("The predictions.", _one_or_many(prediction)), **uploads, **refusals},
     }
     event = {"features": _FEATURES, "label": 3}
     events = {
@@ -50,15 +60,41 @@ def describe_hot_routes(openapi: dict[str, Any]) -> None:
         ),
         "responses": {
             "202": _response("The accepted events are durable.", receipt),
-            "400": _response("The body is empty.", _REASON),
-            "413": too_large,
+            "400": refusal_response("The body is empty."),
             "422": _response("Every event was rejected.", {"anyOf": [receipt, _REASON]}),
-            "503": _response("The log or topic cannot be written to.", _REASON),
+            "503": refusal_response("The log, topic or schema registry cannot be used now."),
+            **uploads,
+            **common,
         },
     }
     openapi["paths"] = {"/predict": {"get": get, "post": post}, "/events": {"post": events}} | openapi[
         "paths"
     ]
+
+
+def describe_guard(openapi: dict[str, Any]) -> None:
+    about = "The service's SUREFOOT_TOKEN. A service on loopback may have none."
+    openapi["components"]["securitySchemes"] = {
+        "token": {"type": "http", "scheme": "bearer", "description": about}
+    }
+    refusals = {
+        "401": refusal_response("The token is missing or wrong.") | _header("WWW-Authenticate", "Bearer"),
+        "403": refusal_response("The service has no token, and a web page may have sent the request."),
+    }
+    for path, operations in openapi["paths"].items():
+        for method, operation in operations.items():
+            if path == "/predict" or method.upper() not in READING_METHODS:
+                # An empty requirement makes the token optional: only a row with an id needs it.
+                operation["security"] = [{"token": []}, {}] if path == "/predict" else [{"token": []}]
+                operation["responses"] = dict(sorted((operation["responses"] | refusals).items()))
+
+
+def refusal_response(description: str) -> dict[str, Any]:
+    return _response(description, _REASON)
+
+
+def _header(name: str, description: str) -> dict[str, Any]:
+    return {"headers": {name: {"description": description, "required": True, "schema": {"type": "string"}}}}
 
 
 def _one_or_many(schema: dict[str, Any]) -> dict[str, Any]:

@@ -6,27 +6,24 @@ from typing import Any
 import msgspec
 
 from ensemble import Answer, Predictions, Review, Snapshot
+from ensemble.labels import Labels
 from service.answers import Prediction, answers_of
+from service.backlog import Backlog
+from service.bodies import check_count, check_values
 from service.join import rows_of
+from service.limits import LISTED_REJECTIONS, MAX_ANSWER_CELLS
+from service.refusal import Refusal
 from service.rejections import Rejections
 from service.report import Report
 from service.snapshots import Served, SnapshotReader
 from service.status import describe
 from service.supervisor import Supervisor
-from streams.errors import BadEvent, Unavailable
+from streams.errors import BadEvent, Skipped, Unavailable
 from streams.events import Decoder, Event
-from streams.log import Writer
+from streams.log import Writer, check_size
 from streams.values import quoted
 
 _LISTED_NAMES = 20
-
-
-class Refusal(Exception):
-    """A request that cannot be met, with its HTTP status."""
-
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 class Rejection(msgspec.Struct):
@@ -35,9 +32,11 @@ class Rejection(msgspec.Struct):
     reason: str
 
 
-class Receipt(msgspec.Struct):
+class Receipt(msgspec.Struct, omit_defaults=True):
     accepted: int
     rejected: list[Rejection]
+    more_rejected: int = 0
+    """How many were rejected after the list was full."""
 
 
 class Scored(msgspec.Struct):
@@ -57,7 +56,9 @@ class Worker:
         writer: Writer,
         rejections: Rejections,
         supervisor: Supervisor,
+        max_backlog: int,
     ) -> None:
+        self.backlog = Backlog(snapshots, max_backlog)
         self.snapshots = snapshots
         self.rejections = rejections
         self.supervisor = supervisor
@@ -72,13 +73,17 @@ class Worker:
 
     def predict(self, records: Sequence[Any], numbered: bool) -> Scored:
         """Score rows with one snapshot. If `numbered`, a refusal says which row was at fault."""
-        version, snapshot, _ = self.served()
+        version, snapshot, report = self.served()
+        if numbered:
+            check_count(len(records), "rows")
+            width = len(report.model.features) + len(snapshot.classes or ())
+            check_count(len(records), "rows for a model this wide", MAX_ANSWER_CELLS // max(1, width))
         rows, reviews = [], []
         for index, record in enumerate(records):
             try:
                 row, review = self._check(record, snapshot)
             except BadEvent as error:
-                raise Refusal(422, f"row {index}: {error}" if numbered else str(error)) from None
+                raise _bad_row(error, index, numbered) from None
             rows.append(row)
             reviews.append(review)
 
@@ -90,7 +95,10 @@ class Worker:
         # A row with an id is logged even before the first model, or its label could never make one.
         for index, row in enumerate(rows):
             if row.id is not None:
-                scored.events.append(self._logged(row, predictions, index))
+                try:
+                    scored.events.append(self._logged(row, predictions, index))
+                except BadEvent as error:
+                    raise _bad_row(error, index, numbered) from None
                 scored.ids.append(row.id)
         return scored
 
@@ -98,20 +106,30 @@ class Worker:
         """Append a request's sound events to the log, and say why each other one was left out."""
         if not body.strip():
             raise Refusal(400, "the body is empty; send a JSON object, an array or JSON Lines")
-        events, ids, rejected = [], [], []
-        for index, raw in enumerate(self._decoder.split(body)):
+        check_values(body)
+        messages = self._decoder.split(body)
+        check_count(len(messages), "events")
+        events, ids, classes, receipt = [], [], self._classes(), Receipt(0, [])
+        for index, raw in enumerate(messages):
             try:
-                ids.append(self._decoder.decode(raw).id)
+                ids.append(self._vet(raw, classes))
                 events.append(raw)
+            except Unavailable as error:
+                raise Refusal(503, str(error)) from None
             except BadEvent as error:
-                rejected.append(Rejection(index, error.reason))
+                if len(receipt.rejected) < LISTED_REJECTIONS:
+                    receipt.rejected.append(Rejection(index, error.reason))
+                else:
+                    receipt.more_rejected += 1
         if events:
-            self.append(events, ids)
-        return Receipt(len(events), rejected)
+            self.append(events, ids, predictions=False)
+        receipt.accepted = len(events)
+        return receipt
 
-    def append(self, events: Sequence[bytes], ids: Sequence[str | None]) -> None:
+    def append(self, events: Sequence[bytes], ids: Sequence[str | None], predictions: bool) -> None:
         try:
-            self._writer.append(events, ids)
+            with self.backlog.adding(len(events), predictions):
+                self._writer.append(events, ids)
         except Unavailable as error:
             raise Refusal(503, str(error)) from None
         except BadEvent as error:
@@ -123,6 +141,26 @@ class Worker:
     def status(self) -> dict[str, Any]:
         served = self.served()
         return describe(served, self.supervisor, self.events_rejected(served.report))
+
+    def _classes(self) -> Labels | None:
+        """A copy of the served model's classes, for a request to add its own to."""
+        if self._decoder.task != "classification":
+            return None
+        served = self.snapshots.served
+        return Labels(True, list(served.snapshot.classes or ()) if served else [])
+
+    def _vet(self, raw: bytes, classes: Labels | None) -> str | None:
+        """The id, if any, of a message that the learner can take. Raises BadEvent."""
+        try:
+            event = self._decoder.decode(raw)
+        except Skipped:
+            return None  # It goes to the log all the same, and the learner counts it.
+        if classes is not None:
+            try:
+                classes.number(event.label)
+            except ValueError as error:
+                raise BadEvent(str(error)) from None
+        return event.id
 
     def _check(self, record: object, snapshot: Snapshot) -> tuple[Event, Review]:
         if not isinstance(record, dict):
@@ -145,4 +183,10 @@ class Worker:
             values = predictions.values[index].tolist()
             classes = predictions.classes
             answer = values[0] if classes is None else list(zip(classes, values, strict=True))
-        return self._decoder.encode_served(row, answer)
+        event = self._decoder.encode_served(row, answer)
+        check_size(event)
+        return event
+
+
+def _bad_row(error: BadEvent, index: int, numbered: bool) -> Refusal:
+    return Refusal(422, f"row {index}: {error}" if numbered else str(error))

@@ -1,13 +1,20 @@
 import json
 import math
 import sqlite3
+import threading
 from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from service.hot_routes import LARGEST_BODY
 from streams.embedded import EmbeddedWriter
+from tests.service.browser import REBOUND, render
+from tests.service.fuzzing import fuzz
 from tests.service.harness import Service, linear_events
+from tests.service.test_recovery import PROBE, uninterrupted
+
+EXTREMES = [{"x": 1e308, "city": "Atlantis"}, {"x": -1e308}, {"x": 5e-324, "new": 1e300}, {"x": "nan"}, {}]
 
 
 @pytest.fixture(scope="module")
@@ -16,14 +23,24 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def service(folder):
-    """A regression service that has learned `3x + [Oslo]`."""
+def trained(folder):
+    """A regression service that has learned `3x + [Oslo]` amid extreme calls, and its answers just then."""
     flags = ["--task", "regression", "--target", "price", "--data-dir", folder, "--no-search"]
+    events = list(linear_events(600))
     with closing(Service(folder, "serve", *flags)) as service:
-        service.start().send(linear_events(600))
-        service.learned(600)
-        yield service
+        service.start()
+        for end in range(100, 601, 100):
+            service.send(events[end - 100 : end])
+            service.learned(end)
+            service.http.post("/predict", json=EXTREMES * 100).raise_for_status()
+            assert all(math.isfinite(service.predict(**row)["prediction"]) for row in EXTREMES)
+        yield service, [answer["prediction"] for answer in service.http.post("/predict", json=PROBE).json()]
         assert "Traceback" not in service.output()
+
+
+@pytest.fixture(scope="module")
+def service(trained):
+    return trained[0]
 
 
 def output(folder, table):
@@ -44,10 +61,8 @@ def test_get_and_post_give_the_same_answers(service):
     assert service.http.post("/predict", json=[]).json() == []
 
 
-def test_predicting_changes_nothing(service):
-    before = service.predict(x=1, city="Oslo")
-    assert math.isfinite(service.predict(x=1e308, city="Atlantis")["prediction"])
-    assert service.predict(x=1, city="Oslo") == before
+def test_extreme_predictions_leave_the_same_model(trained, tmp_path):
+    assert trained[1] == uninterrupted(list(linear_events(600)), tmp_path)
 
 
 def test_nan_and_empty_are_missing_and_odd_names_are_listed(service):
@@ -79,7 +94,6 @@ def test_nan_and_empty_are_missing_and_odd_names_are_listed(service):
         ("PUT", "/predict", None, 405, "GET or POST"),
         ("GET", "/events", None, 405, "POST"),
         ("POST", "/events", b" ", 400, "empty"),
-        ("POST", "/events", b" " * (LARGEST_BODY + 1), 413, "several requests"),
     ],
     ids=lambda value: str(value[:24] if isinstance(value, bytes) else value),
 )
@@ -128,14 +142,41 @@ def test_rows_and_labels_join_by_id(service, folder):
     assert (join["rows_waiting"], join["labels_waiting"], join["duplicates"]) == (0, 0, 1)
 
 
-def test_the_schema_and_the_pages_are_served(service):
+def test_the_schema_and_the_status_page_are_served(service):
     paths = service.http.get("/openapi.json").json()["paths"]
-    assert paths.keys() == {"/predict", "/events", "/status", "/metrics", "/healthz", "/readyz", "/"}
+    assert paths.keys() >= {"/predict", "/events", "/status", "/metrics", "/healthz", "/readyz", "/"}
     assert paths["/predict"].keys() == {"get", "post"}
-    assert "swagger" in service.http.get("/docs").text
+    assert paths["/events"]["post"]["security"] == [{"token": []}]
     page = service.http.get("/")
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert "<h1>Surefoot</h1>" in page.text and "://" not in page.text
+
+
+def test_the_api_page_is_drawn_with_nothing_from_outside(service, tmp_path):
+    page, log = render(f"http://127.0.0.1:{service.port}/docs", tmp_path)
+    assert "Predict one row or many" in page and "Authorize" in page
+    assert "Content Security Policy" not in log and "://" not in service.http.get("/docs").text
+
+
+def test_another_site_cannot_teach_through_the_browser(service, tmp_path):
+    own, rebound = (f"http://{host}:{service.port}" for host in ("127.0.0.1", REBOUND))
+    (tmp_path / "index.html").write_text(f"""
+        <img src="{own}/predict?x=1&id=image"> <img src="{rebound}/predict?x=1&id=rebound">
+        <script>
+          for (const url of ["{own}/events", "{rebound}/events", "{own}/predict"])
+            fetch(url, {{method: "POST", mode: "no-cors", body: '{{"id": "script", "x": 1}}'}});
+        </script>""")
+
+    def answered(status):
+        timed = "surefoot_request_duration_seconds_count"
+        return sum(service.metrics()[timed, route, status] for route in ("/predict", "/events"))
+
+    met, refused = answered("2xx"), answered("4xx")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        render(f"http://127.0.0.1:{site.server_port}/", tmp_path / "profile")
+        site.shutdown()
+    assert (answered("2xx"), answered("4xx")) == (met, refused + 5)
 
 
 def test_requests_are_timed_and_add_no_series(service):
@@ -146,6 +187,12 @@ def test_requests_are_timed_and_add_no_series(service):
     assert after.keys() == before.keys()
     timed = ("surefoot_request_duration_seconds_count", "/predict", "2xx")
     assert after[timed] == before[timed] + 1
+
+
+def test_fuzzing_a_regressor(service):
+    """This one is the last to use the service, as it teaches it nonsense."""
+    seen = fuzz(service)
+    assert {("GET", "/predict", 200), ("POST", "/predict", 200), ("POST", "/events", 202)} <= seen
 
 
 def test_a_classifier_from_its_first_moment(serve):
@@ -170,3 +217,13 @@ def test_a_classifier_from_its_first_moment(serve):
     assert answer["prediction"] is False
     assert answer["probabilities"].keys() == {"true", "false"}
     assert sum(answer["probabilities"].values()) == pytest.approx(1)
+
+    # Prometheus sees the first alarm as an increase only if its series was there, at zero, before it.
+    for slope in (3, -3):
+        events = linear_events(1_000, slope=slope)
+        service.send(event | {"label": event["label"] > 0.5} for event in events)
+    service.learned(2_200)
+    counters = {key: value for key, value in service.metrics().items() if "_total" in str(key)}
+    assert counters.keys() <= metrics.keys()
+    assert counters["surefoot_global_alarms_total"] > 0
+    assert any(value for key, value in counters.items() if key[0] == "surefoot_member_alarms_total")

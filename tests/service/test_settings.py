@@ -7,6 +7,7 @@ import pytest
 from ensemble.engine import MAX_LABEL_DELAY
 from service.cli import COMMANDS, main
 from service.settings import ReplaySettings, ServeSettings, flag_of, load
+from tests.kafka.broker import free_ports
 
 
 def run(capsys, *arguments):
@@ -51,7 +52,7 @@ def test_help_describes_every_setting(name, capsys):
 
 
 def test_the_manual_lists_every_setting_of_serve(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "serving.md").read_text()
+    manual = "".join(page.read_text() for page in (pytestconfig.rootpath / "docs").glob("*.md"))
     flags = [flag_of(ServeSettings, name).name.rpartition("/")[2] for name in ServeSettings.model_fields]
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
 
@@ -101,6 +102,50 @@ def test_a_bad_variable_is_named(monkeypatch, capsys):
     monkeypatch.setenv("SUREFOOT_PORT", "eighty")
     code, output = run(capsys, "demo")
     assert code and "SUREFOOT_PORT 'eighty'" in output.err
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "0"])
+def test_an_address_beyond_loopback_needs_a_token(host, capsys, tmp_path):
+    flags = ["--host", host, "--port", *free_ports(1), "--data-dir", tmp_path / "data"]
+    code, output = run(capsys, "serve", "--task", "regression", *flags)
+    (line,) = output.err.splitlines()
+    assert code == 1 and "SUREFOOT_TOKEN" in line and not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('token = "hunter2"', "token: a token has at least 16"),
+        ('token = "hunter2 and then some more"', "no spaces"),
+        ('token = ["hunter2"]', "token: input should be"),
+        ('token = "hunter2', "not TOML (at end of document)"),
+        ("token = {hunter2 = 1, hunter2 = 2}", "not TOML (at line 1"),
+        ('[kafka]\npassword = "hunter2"', "kafka: input should be"),
+        ('port = "https://me:hunter2 @x@registry/"', "'https://***@registry/'"),
+        ('port = "me:hunter2@registry"', "'***@registry'"),
+        ('port = "https://registry/?key=hunter2"', "'https://registry/?***'"),
+    ],
+)
+def test_an_error_in_the_settings_shows_no_secret(content, cause, tmp_path, capsys):
+    (tmp_path / "bad.toml").write_text(content)
+    code, output = run(capsys, "serve", "--task", "regression", "--config", tmp_path / "bad.toml")
+    assert code and cause in output.err and "hunter2" not in output.err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "serve --task regression",
+        "serve --task regression --token hunter2",
+        "serve --task regression --tokn=hunter2",
+        "send rows.csv https://me:hunter2@service",
+        "serve --help",
+    ],
+)
+def test_the_command_line_shows_no_secret(arguments, monkeypatch, capsys):
+    monkeypatch.setenv("SUREFOOT_TOKEN", "hunter2")
+    _, output = run(capsys, *arguments.split())
+    assert output.out + output.err and "hunter2" not in output.out + output.err
 
 
 def test_a_port_in_use_gets_one_line(capsys):

@@ -1,0 +1,68 @@
+"""Limits on what comes before a request reaches a route. Uvicorn would buffer it all, and wait for ever."""
+
+import asyncio
+from http import HTTPStatus
+
+import msgspec
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from service.limits import MAX_HEAD_BYTES, MAX_URL_BYTES, STALL_SECONDS
+
+_LONG_URL = f"the URL is over {MAX_URL_BYTES:,} bytes; send the row to POST /predict"
+
+
+class Connection(HttpToolsProtocol):
+    url = b""
+    _timer: asyncio.TimerHandle | None = None
+    _last_request: object = None
+    _head_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_request()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        request = self.cycle
+        in_head = request is None or request.scope is not self.scope
+        # What arrives after the answer is the rest of a refused body, which uvicorn discards.
+        if not (in_head or request.response_complete) or self.transport.is_closing():
+            return
+        if request is not self._last_request:
+            self._expect_request()
+        if in_head:
+            self._head_bytes += len(data)
+            if len(self.url) > MAX_URL_BYTES:
+                self._refuse(414, _LONG_URL)
+            elif self._head_bytes > MAX_HEAD_BYTES:
+                self._refuse(431, f"the headers are over {MAX_HEAD_BYTES >> 20} MiB")
+
+    def send_400_response(self, msg: str) -> None:
+        if len(self.url) > MAX_URL_BYTES:
+            self._refuse(414, _LONG_URL)
+        else:
+            self._refuse(400, "the request is not valid HTTP")
+
+    def _expect_request(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._last_request, self._head_bytes = self.cycle, 0
+        self._timer = self.loop.call_later(STALL_SECONDS, self._close_if_stalled)
+
+    def _close_if_stalled(self) -> None:
+        if self.cycle is self._last_request:
+            self.transport.close()
+
+    def _refuse(self, status: int, reason: str) -> None:
+        body = msgspec.json.encode({"detail": reason})
+        head = (
+            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/json\r\n"
+            f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
+        )
+        self.transport.write(head.encode() + body)
+        self.transport.close()

@@ -1,0 +1,23 @@
+"""The limits of the HTTP edge. docs/api.md lists them with the rest of the product's."""
+
+MAX_URL_BYTES = 65_535
+"""The most that httptools parses."""
+MAX_HEAD_BYTES = 2**20
+MAX_BODY_BYTES = 32 * 2**20
+MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
+"""The bodies that one route holds at once."""
+SMALL_BODY_BYTES = 32 * 2**10
+"""A body up to this size is taken however much is held, so large requests cannot shut out small ones."""
+MAX_SEPARATORS = 2_000_000
+MAX_BRACKETS = 1_000_000
+MAX_ROWS = 100_000
+"""The rows or events of a request."""
+MAX_ANSWER_CELLS = 5_000_000
+"""Rows, times the model's features and classes: even an empty row's answer names each of them."""
+LISTED_REJECTIONS = 1_000
+
+STALL_SECONDS = 10
+UPLOAD_SECONDS = 120
+DRAIN_SECONDS = 5
+EXIT_SECONDS = 27
+"""The drain, then the learner's 20 seconds, and short of the 30 after which Kubernetes kills."""
