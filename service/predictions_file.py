@@ -1,6 +1,7 @@
 """The CSV file that `replay --predictions` writes."""
 
 import csv
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import numpy as np
 
 from ensemble.batch import Label, Predictions
 from service.errors import UserError
-from streams.values import number, quoted
+from streams.values import number
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -57,7 +58,7 @@ class PredictionsFile:
 def predictions_file(path: Path, source: Path) -> Iterator[PredictionsFile]:
     """Opens the path at once, so that a bad one fails before the work, and writes it on the way out."""
     try:
-        if path.exists() and path.samefile(source):
+        if path.exists() and source.exists() and path.samefile(source):
             raise UserError(f"--predictions would overwrite {source}, the file to replay")
         with path.open("w", encoding="utf-8", newline="") as out, tempfile.TemporaryFile() as spool:
             predictions = PredictionsFile(spool)
@@ -68,7 +69,7 @@ def predictions_file(path: Path, source: Path) -> Iterator[PredictionsFile]:
 
 
 def _spelling(label: Label) -> str:
-    return label if isinstance(label, str) else quoted(label)
+    return label if isinstance(label, str) else json.dumps(label)
 
 
 def _inert(text: str) -> str:

@@ -25,8 +25,8 @@ def progress(verb: str, file: EventFile) -> Iterator[Callable[[int], None]]:
         transient=True,
         disable=not sys.stderr.isatty(),
     ) as bar:
-        task = bar.add_task(verb, total=file.path.stat().st_size, events=0)
-        yield lambda events: bar.update(task, completed=file.bytes_read, events=events)
+        task = bar.add_task(verb, total=1, events=0)
+        yield lambda events: bar.update(task, completed=file.share_read, events=events)
 
 
 class RejectedRows:

@@ -43,7 +43,7 @@ _CAPTIONS = {
 
 
 def replay(settings: ReplaySettings) -> None:
-    file = open_events(settings.file, settings.target, settings.time, settings.key)
+    file = open_events(settings.file, **settings.reading())
     task = settings.task or infer_task(file)
     with ExitStack() as stack:
         output = None

@@ -1,5 +1,6 @@
 """`surefoot send`: a file's rows, as events, to a service or a Kafka topic."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -7,20 +8,24 @@ from typing import Any, NamedTuple
 
 import httpx
 import msgspec
+from pydantic import SecretStr
 
 from service.errors import UserError
 from service.progress import RejectedRows, progress
 from service.settings import SendSettings
-from streams.errors import BadEvent, Unavailable
+from service.wiring import kafka_writer
+from streams.errors import BadEvent, BadFile, Unavailable
 from streams.events import Decoder
 from streams.files import EventFile, open_events
-from streams.kafka import KafkaWriter
 from streams.log import check_size
+from streams.paths import Flattener
+from streams.values import number
 
 _BATCH_EVENTS = 1_000
 _BATCH_BYTES = 500_000
 _BATCHES_A_SECOND = 20
 _TIMEOUT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 60
 
 
 class Message(NamedTuple):
@@ -45,44 +50,48 @@ Deliver = Callable[[list[Message]], list[tuple[int, str]]]
 
 
 def send(settings: SendSettings) -> None:
-    file = open_events(settings.file, settings.target)
+    file = open_events(settings.file, **settings.reading())
     rate = settings.rate
     size = _BATCH_EVENTS if rate is None else max(1, min(_BATCH_EVENTS, int(rate / _BATCHES_A_SECOND)))
     if settings.kafka and settings.topic:
-        destination, name = _to_kafka(settings.kafka, settings.topic), f'the topic "{settings.topic}"'
+        destination, name = _to_kafka(settings), f'the topic "{settings.topic}"'
     else:
-        destination, name = _to_service(str(settings.url)), "the service"
+        destination, name = _to_service(str(settings.url), settings.token), "the service"
     rejected = RejectedRows()
-    accepted = 0
-    with destination as deliver, progress("Sending", file) as advance:
-        due = time.monotonic()
-        for batch in _batches(file, size, rejected):
-            if rate is not None:
-                # Time lost to a stall is not made up in a burst.
-                due = max(due + len(batch) / rate, time.monotonic())
-                time.sleep(max(0.0, due - time.monotonic()))
-            try:
+    accepted = last_row = 0
+    try:
+        with destination as deliver, progress("Sending", file) as advance:
+            due = time.monotonic()
+            for batch in _batches(file, settings, size, rejected):
+                if rate is not None:
+                    # Time lost to a stall is not made up in a burst.
+                    due = max(due + len(batch) / rate, time.monotonic())
+                    time.sleep(max(0.0, due - time.monotonic()))
                 refused = deliver(batch)
-            except Unavailable as error:
-                sent = f"; the rows before row {batch[0].row:,} were sent" if accepted else ""
-                raise UserError(f"{error}{sent}") from error
-            rejected.add(refused)
-            accepted += len(batch) - len(refused)
-            advance(accepted)
+                rejected.add(refused)
+                accepted, last_row = accepted + len(batch) - len(refused), batch[-1].row
+                advance(accepted)
+    except (Unavailable, BadFile) as error:
+        sent = f"; the rows before row {last_row + 1:,} were sent" if accepted else ""
+        raise UserError(f"{error}{sent}") from error
     if not accepted:
         raise UserError(f"{file.path} has no row that could be sent")
     events = "event" if accepted == 1 else "events"
     print(f"Sent {accepted:,} {events} to {name}; {rejected.count:,} rejected.")
 
 
-def _batches(file: EventFile, size: int, rejected: RejectedRows) -> Iterator[list[Message]]:
+def _batches(
+    file: EventFile, settings: SendSettings, size: int, rejected: RejectedRows
+) -> Iterator[list[Message]]:
+    ignore = [name for name in settings.ignore if name not in (settings.time, settings.key)]
     # Any label can be a class. Whether it fits the model's task is for the service to say.
-    decoder = Decoder("classification", file.target)
+    decoder = Decoder("classification", settings.target, key=settings.key, id=settings.id, ignore=ignore)
+    extras = Flattener(("features", "served"), ignore)
     batch: list[Message] = []
     length = 0
     for row, fields in enumerate(file.objects(), 1):
         try:
-            batch.append(_message(decoder, row, fields))
+            batch.append(_message(decoder, extras, row, fields))
         except BadEvent as error:
             rejected.add([(row, error.reason)])
             continue
@@ -94,45 +103,67 @@ def _batches(file: EventFile, size: int, rejected: RejectedRows) -> Iterator[lis
         yield batch
 
 
-def _message(decoder: Decoder, row: int, fields: dict[str, Any] | BadEvent) -> Message:
+def _message(decoder: Decoder, extras: Flattener, row: int, fields: dict[str, Any] | BadEvent) -> Message:
     """A row in the nested form, which a service reads whatever its own --target."""
     if isinstance(fields, BadEvent):
         raise fields
-    beside = dict(fields) if "features" in fields else {}  # The service's --time or --key may be there.
+    # The service's --time or --key may be beside the features.
+    beside = extras.features(dict(fields)) if "features" in fields else {}
+    served = fields.get("served") if "features" in fields else None
     event = decoder.usable(decoder.read(fields))
-    parts = beside | {"id": event.id, "features": event.features, "label": event.label}
+    parts = beside | {"id": event.id, "features": event.features, "label": event.label, "served": served}
     value = msgspec.json.encode({name: part for name, part in parts.items() if part is not None})
     check_size(value)
     return Message(row, event.id, value)
 
 
 @contextmanager
-def _to_kafka(address: str, topic: str) -> Iterator[Deliver]:
+def _to_kafka(settings: SendSettings) -> Iterator[Deliver]:
     def deliver(batch: list[Message]) -> list[tuple[int, str]]:
         writer.append([message.value for message in batch], [message.id for message in batch])
         return []
 
-    with closing(KafkaWriter(address, topic)) as writer:
+    with closing(kafka_writer(settings)) as writer:
         yield deliver
 
 
 @contextmanager
-def _to_service(url: str) -> Iterator[Deliver]:
+def _to_service(url: str, token: SecretStr | None) -> Iterator[Deliver]:
     if not url.startswith(("http://", "https://")):
         raise UserError("--url must start with http:// or https://, as in http://127.0.0.1:8000")
     route = url.rstrip("/").removesuffix("/events") + "/events"
 
+    headers = {"content-type": "application/x-ndjson"}
+    if token is not None:
+        headers["authorization"] = f"Bearer {token.get_secret_value()}"
+    has_waited = False
+
+    def post(body: bytes) -> httpx.Response:
+        """Only a 429 is retried. After a lost answer, events without an id might be learned twice."""
+        nonlocal has_waited
+        while True:
+            try:
+                response = client.post(route, content=body)
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                raise Unavailable(f"cannot reach the service at {url}: {error}") from error
+            if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
+                return response
+            if not has_waited:
+                print("The service is behind, so sending waits for it.", file=sys.stderr)
+            has_waited = True
+            seconds = number(response.headers.get("retry-after")) or 0
+            time.sleep(min(seconds, _LONGEST_WAIT_SECONDS) if seconds > 0 else 1)
+
     def deliver(batch: list[Message]) -> list[tuple[int, str]]:
-        # No retry: events without an id would be learned twice if only the answer was lost.
-        try:
-            response = client.post(route, content=b"\n".join(message.value for message in batch))
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise Unavailable(f"cannot reach the service at {url}: {error}") from error
+        response = post(b"\n".join(message.value for message in batch))
+        if response.status_code == httpx.codes.UNAUTHORIZED:
+            problem = "needs a token" if token is None else "refused the token"
+            raise Unavailable(f"the service at {url} {problem}; set SUREFOOT_TOKEN to the one that it has")
         try:
             receipt = msgspec.json.decode(response.content, type=_Receipt)
         except msgspec.DecodeError:
             raise Unavailable(f"{route} answered {response.status_code}: {response.text[:200]}") from None
         return [(batch[rejection.index].row, rejection.reason) for rejection in receipt.rejected]
 
-    with httpx.Client(timeout=_TIMEOUT_SECONDS, headers={"content-type": "application/x-ndjson"}) as client:
+    with httpx.Client(timeout=_TIMEOUT_SECONDS, headers=headers) as client:
         yield deliver

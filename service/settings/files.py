@@ -1,8 +1,70 @@
 """The settings that say how to read a file of events."""
 
-from service.settings.base import File, Settings, Target
+import io
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+from pydantic_core import PydanticCustomError
+
+from service.settings.base import Flag, Name, Target
+from service.settings.events import FieldSettings
 
 
-class FileSettings(Settings):
-    file: File
+class FileSettings(FieldSettings):
+    file: Annotated[Path, Flag("FILE", positional=True)] = Field(
+        description="A CSV, TSV, JSON Lines or Parquet file, plain or gzipped; - is standard input."
+    )
     target: Target
+    time: Annotated[Name | None, Flag("NAME")] = Field(
+        None, description="The column that holds a row's own time, for calendar features and lags."
+    )
+    key: Annotated[Name | None, Flag("NAME")] = Field(
+        None, description="The column that names a row's series. History is kept for each."
+    )
+    encoding: Annotated[Name, Flag("NAME")] = Field("utf-8", description="The file's text encoding.")
+    separator: Annotated[Name | None, Flag("CHAR")] = Field(
+        None, description="What separates cells, if not a comma, a tab, a semicolon or a bar."
+    )
+    decimal: Annotated[Literal[".", ","] | None, Flag(".|,")] = Field(
+        None, description="The decimal mark, where the file does not settle what 1,234 or 1.234 means."
+    )
+    date_format: Annotated[Name | None, Flag("FORMAT")] = Field(
+        None,
+        description="How dates are written, where the file does not settle it: "
+        "a strptime format such as %d/%m/%Y, or excel or epoch for a count of days or seconds.",
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise PydanticCustomError("encoding", "no such encoding; try utf-8, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("separator")
+    @classmethod
+    def _is_one_character(cls, text: str | None) -> str | None:
+        text = "\t" if text in ("\\t", "tab") else text
+        if text and (len(text) > 1 or text in '"\r\n'):
+            raise PydanticCustomError("separator", "a separator is one character, and no quote or line end")
+        return text
+
+    @field_validator("date_format")
+    @classmethod
+    def _is_a_date_format(cls, form: str | None) -> str | None:
+        if form is None or form in ("excel", "epoch"):
+            return form
+        with suppress(ValueError, re.error):
+            if "%" in form and datetime.strptime(datetime(2024, 1, 31, tzinfo=UTC).strftime(form), form):
+                return form
+        raise PydanticCustomError("date_format", "give a format such as %d/%m/%Y, or excel or epoch")
+
+    def reading(self) -> dict[str, Any]:
+        """The arguments of `streams.files.open_events` after the path."""
+        return self.model_dump(include=FileSettings.model_fields.keys() - {"file"})

@@ -1,11 +1,15 @@
 import csv
+import gzip
 import io
 import json
 import math
 import random
 import tomllib
+from datetime import datetime, timedelta
 from itertools import islice
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from service.errors import UserError
@@ -59,12 +63,34 @@ def test_the_summary_agrees_with_the_predictions(run, tmp_path):
     assert summary["alarms"] == summary["member_alarms"] + summary["global_alarms"]
 
 
-def test_csv_and_json_lines_give_the_same_predictions(run, tmp_path, monkeypatch):
-    rows = deliveries(600)
-    _, from_csv, _ = run(write_csv(tmp_path / "a.csv", rows), label_delay=5)
-    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    monkeypatch.setattr("streams.files._BATCH_ROWS", 37)
-    assert run(tmp_path / "a.jsonl", label_delay=5)[1] == from_csv
+def test_every_format_and_spelling_gives_the_same_predictions(run, tmp_path, monkeypatch):
+    start, rng = datetime(2024, 1, 2), random.Random(0)
+    rows = [
+        row | {"at": start + timedelta(hours=n), "rain": n % 3 == 0, "load": rng.choice([None, 1234.5, 20])}
+        for n, row in enumerate(deliveries(400))
+    ]
+    _, clean, _ = run(write_csv(tmp_path / "a.csv", rows), label_delay=5, time="at")
+    assert len({row["prediction"] for row in clean}) > 200
+
+    def german(value):
+        if isinstance(value, datetime):
+            return f"{value:%d.%m.%Y %H:%M}"
+        if isinstance(value, bool):
+            return str(value).upper()
+        if isinstance(value, int | float):
+            return f"{value:,}".translate(str.maketrans(".,", ",."))
+        return "#N/A" if value is None else value
+
+    lines = [[*map(str.upper, rows[0]), "", "EMPTY"], *([*map(german, r.values()), "", ""] for r in rows)]
+    table = "\r\n;;\r\n".join(map(";".join, lines))
+    (tmp_path / "b.CSV").write_text(f"\ufeffDeliveries, 2024;;\r\n{table}", encoding="utf-8")
+    (tmp_path / "a.tsv").write_text((tmp_path / "a.csv").read_text().replace(",", "\t"))
+    json_lines = "\n".join(json.dumps(row, default=str) for row in rows)
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(json_lines.encode()))
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    monkeypatch.setattr("streams.files.base.BATCH_ROWS", 37)
+    for name in ("a.tsv", "a.jsonl.gz", "a.parquet", "b.CSV"):
+        assert run(tmp_path / name, label_delay=5, time="at")[1] == clean, name
 
 
 def test_a_label_is_used_no_sooner_than_the_delay_allows(run, tmp_path):
@@ -98,7 +124,7 @@ def test_bad_rows_are_named_and_change_no_other_prediction(run, tmp_path):
 
 
 def test_a_batch_of_only_bad_rows_is_passed(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("streams.files._BATCH_ROWS", 50)
+    monkeypatch.setattr("streams.files.base.BATCH_ROWS", 50)
     (tmp_path / "a.csv").write_text("x,y\n" + "oops\n" * 50 + "1,a\n2,b\n" * 100 + "oops\n" * 50)
     summary, predictions, err = run(tmp_path / "a.csv", "y")
     assert (summary["rejected"], len(predictions), predictions[249]["prediction"]) == (100, 300, "b")
@@ -115,7 +141,7 @@ def test_a_row_without_a_label_is_still_predicted(run, tmp_path):
 
 @pytest.mark.parametrize("delay", [None, 10])
 def test_every_class_has_a_column_and_no_cell_is_a_formula(run, tmp_path, monkeypatch, delay):
-    monkeypatch.setattr("streams.files._BATCH_ROWS", 100)
+    monkeypatch.setattr("streams.files.base.BATCH_ROWS", 100)
     rng = random.Random(0)
     rows = [{"x": x, "y": "=1+1" if x > 0.5 else "-1"} for x in (rng.random() for _ in range(400))]
     rows.append({"x": 0.5, "y": 'late, "new"'})

@@ -10,6 +10,7 @@ from service.errors import UserError
 from service.send import send
 from service.settings import SendSettings
 from streams.events import Decoder, Event
+from streams.files import open_events
 from streams.kafka import KafkaSource
 from tests.kafka.broker import free_ports
 from tests.streams.reading import read
@@ -18,12 +19,16 @@ from tests.streams.reading import read
 @pytest.fixture
 def service():
     """A `POST /events` that rejects the label 13, and is down once it has had `limit` requests."""
-    state = SimpleNamespace(requests=[], limit=None)
+    state = SimpleNamespace(requests=[], limit=None, token=None, busy=0)
 
     class Events(BaseHTTPRequestHandler):
         def do_POST(self):
             events = list(map(json.loads, self.rfile.read(int(self.headers["content-length"])).splitlines()))
-            if self.path != "/events" or len(state.requests) == state.limit:
+            if state.token and self.headers["authorization"] != f"Bearer {state.token}":
+                status, answer = 401, {"detail": "no"}
+            elif state.busy:
+                status, answer, state.busy = 429, {"detail": "behind"}, state.busy - 1
+            elif self.path != "/events" or len(state.requests) == state.limit:
                 status, answer = 503, {"detail": "the disk is full"}
             else:
                 state.requests.append(events)
@@ -32,6 +37,7 @@ def service():
                 ]
                 status, answer = 202, {"accepted": len(events) - len(bad), "rejected": bad}
             self.send_response(status)
+            self.send_header("Retry-After", "3")
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 
@@ -76,6 +82,36 @@ def test_the_rate_spaces_events_out(service, tmp_path, monkeypatch):
     send_text(tmp_path, "x,y\n" + "1,2\n" * 50, url=service.url, rate=100)
     assert [len(events) for events in service.requests] == [5] * 10
     assert naps == pytest.approx([0.05] * 10)
+
+
+def test_the_token_is_sent_and_a_refusal_is_explained(service, tmp_path):
+    service.token = "t" * 16
+    with pytest.raises(UserError, match="needs a token; set SUREFOOT_TOKEN"):
+        send_text(tmp_path, "x,y\n1,2\n", url=service.url)
+    with pytest.raises(UserError, match="refused the token"):
+        send_text(tmp_path, "x,y\n1,2\n", url=service.url, token="u" * 16)
+    send_text(tmp_path, "x,y\n1,2\n", url=service.url, token=service.token)
+    assert len(service.requests) == 1
+
+
+def test_a_service_that_is_behind_is_waited_for(service, tmp_path, monkeypatch):
+    naps, service.busy = [], 2
+    monkeypatch.setattr("service.send.time", SimpleNamespace(monotonic=lambda: 0, sleep=naps.append))
+    send_text(tmp_path, "x,y\n1,2\n", url=service.url)
+    assert (naps, service.requests) == ([3, 3], [[{"features": {"x": 1}, "label": 2}]])
+
+
+@pytest.mark.parametrize("time", [None, "At"])
+def test_a_file_sent_means_what_it_means_replayed(service, tmp_path, time):
+    text = "Export\n\nAt;x;Order;note;Y\n01.02.2024 08:00;1.234;a;p;2,5\n13.02.2024 09:30;NA;b;q;1.000\n"
+    send_text(tmp_path, text, url=service.url, time=time, id="order", ignore="note")
+    sent = [Decoder("regression", time="At").read(fields) for fields in service.requests[0]]
+    assert sent == [Event({"x": 1234}, 2.5, "a", 1706774400), Event({"x": None}, 1000, "b", 1707816600)]
+    (batch,) = open_events(tmp_path / "events.csv", "y", "At", id="order", ignore=("note",)).batches(
+        "regression"
+    )
+    assert (batch.labels, batch.times) == ([2.5, 1000], [1706774400, 1707816600])
+    assert batch.features == {"x": ["1234", None]}
 
 
 def test_a_failure_says_how_far_the_file_got(service, tmp_path):

@@ -40,7 +40,7 @@ def test_columns_are_numbers_or_text(tmp_path):
         (b"2,0", "2 cells"),
         (b'"2,0,2', "check its quotes"),
         (b'"2" inch,0,2', "check its quotes"),
-        (b"\xff,0,2", "not UTF-8"),
+        (b"\xff,0,2", "not utf-8 text; give its --encoding"),
         (b"x" * 200_000 + b",0,2", "field limit"),
     ],
     ids=lambda value: str(value)[:20],
@@ -78,9 +78,15 @@ def test_csv_rows_become_objects_with_the_values_that_they_spell(tmp_path):
     ("name", "content", "message"),
     [
         ("a.csv", "\n\n", "is empty"),
-        ("a.csv", "x;y\n1;2\n", 'no column "y"; it has "x;y"'),
+        ("a.csv", "Sales\n\nx;z\n1;2\n", 'no column "y"; it has "x", "z"'),
+        ("a.csv", "x,late\n1,y\n2,n\n", 'no column "y"; it has "x", "late"'),
+        ("a.csv", "x,Y, Y\n1,2,3\n", '"y" may mean column "Y"'),
         ("a.csv", "x,x,y\n1,2,3\n", 'more than one column "x"'),
-        ("a.csv", b"\x1f\x8b\x08\x00", "no CSV header: the text is not UTF-8"),
+        ("a.csv", b"\x1f\x8b\x08\x00", "damaged or unfinished gzip"),
+        ("a.csv", "x,y\n1,2\n".encode("utf-16"), "not utf-8 text; give its --encoding"),
+        ("a.csv", "x,y\nø,2\nå,3\n".encode("cp1252"), "not utf-8 text; give its --encoding"),
+        ("a.xlsx", b"PK\x03\x04\x14\x00", "Excel workbook.*save the table as CSV"),
+        ("a.parquet", b"PAR1 and no more", "cannot read .* as Parquet"),
         ("a.jsonl", "", "is empty"),
         ("a.jsonl", '{"x": 1}\n', 'no column "y"; it has "x"'),
         ("a.json", '[{"x": 1, "y": 2}]', "is not JSON Lines"),
@@ -94,24 +100,26 @@ def test_a_bad_file_is_one_error(tmp_path, name, content, message):
 def test_a_missing_file_and_a_folder_are_named(tmp_path):
     with pytest.raises(BadFile, match=r"absent\.csv: No such file"):
         open_events(tmp_path / "absent.csv", "y")
-    with pytest.raises(BadFile, match="not a regular file"):
+    with pytest.raises(BadFile, match="Is a directory"):
         open_events(tmp_path, "y")
 
 
 @pytest.mark.parametrize(
-    ("name", "line"), [("a.csv", "x,y\n"), ("a.jsonl", json.dumps({"x": 1, "y": 2}) + "\n")]
+    ("name", "line"), [("a.csv", "1,2\n"), ("a.jsonl", json.dumps({"x": 1, "y": 2}) + "\n")]
 )
-def test_memory_does_not_grow_with_the_file(tmp_path, name, line):
+def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, name, line):
+    monkeypatch.setattr("streams.files.base.BATCH_ROWS", 500)
+
     def peak(rows):
-        file = open_events(written(tmp_path, line * rows, name), "y")
+        file = open_events(written(tmp_path, "x,y\n" * (name == "a.csv") + line * rows, name), "y")
         tracemalloc.start()
         try:
-            assert sum(len(batch.numbers) for batch in file.batches("classification")) >= rows - 1
+            assert sum(len(batch.numbers) for batch in file.batches("classification")) == rows
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    assert peak(60_000) < 1.3 * peak(15_000)
+    assert peak(20_000) < 1.3 * peak(5_000)
 
 
 @given(st.lists(st.text('ab,"\n\ré', max_size=6), min_size=1, max_size=8))
@@ -119,7 +127,7 @@ def test_any_text_that_a_csv_writer_wrote_is_read_back(tmp_path_factory, cells):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("x", "y"), *((cell, 1) for cell in cells)])
-    assert list(only_batch(path).features["x"]) == cells
+    assert list(only_batch(path).features["x"]) == [cell.strip() or None for cell in cells]
 
 
 @given(st.lists(st.text('1,"a', min_size=1, max_size=6).filter(lambda line: line.count('"') % 2 == 0)))

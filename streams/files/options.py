@@ -1,0 +1,45 @@
+"""What a user says about a file."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache
+
+from streams.errors import BadFile
+from streams.values import quoted
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    target: str
+    time: str | None = None
+    key: str | None = None
+    id: str = "id"
+    ignore: tuple[str, ...] = ()
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name in (self.target, self.time, self.key) if name is not None]
+
+    def renames(self, found: Collection[str]) -> dict[str, str]:
+        """The names in a file that the user spelled another way, each with the user's spelling."""
+        named = [*self.required, self.id, *self.ignore]
+        renames: dict[str, str] = {}
+        for wanted in named:
+            if wanted not in found:
+                like = [name for name in found if folded(name) == folded(wanted) and name not in named]
+                if len(like) > 1:
+                    raise BadFile(f"{quoted(wanted)} may mean column {quoted(like[0])} or {quoted(like[1])}")
+                renames |= dict.fromkeys(like, wanted)
+        return renames
+
+
+@lru_cache(maxsize=1_024)
+def folded(name: str) -> str:
+    """A name without what people do not notice: `Unit Price` is `unit_price`."""
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", name).strip().casefold())

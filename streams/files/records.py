@@ -1,0 +1,152 @@
+"""Files whose rows are objects, read as events are: JSON Lines here, and Parquet."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from streams.errors import BadEvent, BadFile
+from streams.events import Decoder, Event
+from streams.files import base
+from streams.files.base import EventFile, FileBatch
+from streams.files.options import FileOptions
+from streams.files.source import Source, is_decoded
+from streams.files.spellings import Cells, Spellings
+from streams.values import Task, parse_object
+
+Record = dict[str, Any] | BadEvent
+Slots = dict[str, list[tuple[Any, str | int]]]
+"""Where each column's values lie: an object and a key, or an array and an index."""
+
+_NAMES_KEPT = 100
+
+
+class RecordsFile(EventFile):
+    def __init__(self, source: Source, options: FileOptions) -> None:
+        super().__init__(source, options)
+        self._renames = lru_cache(maxsize=16)(options.renames)
+        self._skipped = {options.id, *options.ignore} - set(options.required)
+        self._check()
+        survey = (
+            {name: _cells(places) for name, places in self._slots(run).items()}
+            for run in self._in_runs(self._records(), base.SURVEYED_ROWS)
+        )
+        self._spellings = Spellings(survey, options, points=True)
+
+    @abstractmethod
+    def _records(self) -> Iterator[Record]:
+        """The rows as they are stored."""
+
+    def batches(self, task: Task) -> Iterator[FileBatch]:
+        decoder, first = self._decoder(task), 1
+        for run in self._runs(task):
+            events: dict[int, Event] = {}
+            rejected = []
+            for number, fields in enumerate(run, first):
+                try:
+                    events[number] = _whole_row(decoder, fields)
+                except BadEvent as error:
+                    rejected.append((number, error.reason))
+            first += len(run)
+            yield FileBatch(
+                list(events),
+                [event.features or {} for event in events.values()],
+                [event.label for event in events.values()],
+                [event.time for event in events.values()],
+                None if self._options.key is None else [event.key for event in events.values()],
+                rejected,
+            )
+
+    def objects(self) -> Iterator[Record]:
+        for run in self._runs(None):
+            yield from run
+
+    def _runs(self, task: Task | None) -> Iterator[list[Record]]:
+        for run in self._in_runs(self._records(), base.BATCH_ROWS):
+            for name, places in self._slots(run).items():
+                cells = _cells(places)
+                if name == self.target:
+                    cells = self._spellings.labels(cells, task)
+                elif name == self._options.time or str in map(type, cells):
+                    cells = self._spellings.read(name, cells)
+                else:
+                    continue
+                for (holder, key), cell in zip(places, cells, strict=True):
+                    holder[key] = cell
+            yield run
+
+    def _slots(self, run: list[Record]) -> Slots:
+        """It also gives the named fields the user's spelling."""
+        slots: Slots = defaultdict(list)
+        for fields in run:
+            if isinstance(fields, dict):
+                self._visit(fields, "", slots)
+                is_flat = fields.keys().isdisjoint(("features", "id", self._options.id))
+                if "label" in fields and self.target not in fields and not is_flat:
+                    slots[self.target].append((fields, "label"))
+        return slots
+
+    def _visit(self, holder: Any, prefix: str, slots: Slots) -> None:
+        if not prefix:
+            for found, wanted in self._renames(tuple(holder)).items():
+                holder[wanted] = holder.pop(found)
+        for key, value in holder.items() if type(holder) is dict else enumerate(holder):
+            if (name := f"{prefix}{key}") in self._skipped:
+                continue
+            if type(value) is dict or type(value) is list:
+                self._visit(value, "" if name == "features" and type(value) is dict else f"{name}.", slots)
+            elif name != "label" or name == self.target:
+                slots[name].append((holder, key))
+
+    def _check(self) -> None:
+        found: dict[str, None] = {}
+        broken, required = None, self._options.required
+        for fields in self._records():
+            if isinstance(fields, BadEvent):
+                broken = broken or fields
+                continue
+            found |= dict.fromkeys(self._slots([fields]))
+            if all(name in found for name in required):
+                return
+            found = {name: None for n, name in enumerate(found) if n < _NAMES_KEPT or name in required}
+        if not found:
+            problem = f"is not JSON Lines, one object a line: {broken}" if broken else "is empty"
+            raise BadFile(f"{self.path} {problem}")
+        self._require(list(found))
+
+
+class JsonLinesFile(RecordsFile):
+    def _records(self) -> Iterator[Record]:
+        for place, line in enumerate(filter(None, map(str.strip, self._source.lines()))):
+            if not place and (line.startswith("[") or line == "{"):
+                raise BadFile(
+                    f"{self.path} is not JSON Lines, one object a line, but one JSON document; "
+                    "`jq -c '.[]'` writes an array's items that way"
+                )
+            try:
+                if "\0" in line[:2] or not (line.isascii() or is_decoded(line)):
+                    raise BadEvent(f"it is {self._source.undecodable()}")
+                if fields := parse_object(line.removesuffix(",").encode()):
+                    yield fields
+            except BadEvent as error:
+                yield error
+
+
+def starts_as_json(source: Source) -> bool:
+    lines = filter(None, map(str.strip, source.lines()))
+    return any(line in ("[", "{") or line.startswith(('{"', '{ "', "[{")) for line in islice(lines, 1))
+
+
+def _cells(places: list[tuple[Any, str | int]]) -> Cells:
+    return [holder[key] for holder, key in places]
+
+
+def _whole_row(decoder: Decoder, fields: Record) -> Event:
+    if isinstance(fields, BadEvent):
+        raise fields
+    event = decoder.read(fields)
+    if event.features is None:
+        raise BadEvent("it has no features")
+    return event
