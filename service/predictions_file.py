@@ -14,7 +14,7 @@ from ensemble.batch import Label, Predictions
 from service.errors import UserError
 from streams.values import number
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n")
 
 
 class PredictionsFile:
@@ -69,7 +69,8 @@ def predictions_file(path: Path, source: Path) -> Iterator[PredictionsFile]:
 
 
 def _spelling(label: Label) -> str:
-    return label if isinstance(label, str) else json.dumps(label)
+    # The writer does not quote a lone carriage return, after which a spreadsheet would begin a new row.
+    return label.replace("\r\n", "\n").replace("\r", "\n") if isinstance(label, str) else json.dumps(label)
 
 
 def _inert(text: str) -> str:

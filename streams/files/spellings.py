@@ -120,7 +120,8 @@ class Spellings:
         return dates.iso(moment) if moment else cell
 
     def _number(self, name: str, column: _Column, text: str, unit: str) -> str:
-        if column.marks == {"."} and self._options.decimal != "," and number(text) is not None:
+        has_points = column.marks == {"."} and self._options.decimal != ","
+        if (has_points or "." not in text) and number(text) is not None:
             return text
         if text.lower() in _BOOLEANS:
             return text.lower()

@@ -39,7 +39,11 @@ def run(tmp_path, capsys):
             )
         )
         printed = capsys.readouterr()
-        return json.loads(printed.out), list(csv.DictReader(io.StringIO(out.read_text()))), printed.err
+        return (
+            json.loads(printed.out),
+            list(csv.DictReader(io.StringIO(out.read_bytes().decode()))),
+            printed.err,
+        )
 
     return run
 
@@ -144,11 +148,11 @@ def test_every_class_has_a_column_and_no_cell_is_a_formula(run, tmp_path, monkey
     monkeypatch.setattr("streams.files.base.BATCH_ROWS", 100)
     rng = random.Random(0)
     rows = [{"x": x, "y": "=1+1" if x > 0.5 else "-1"} for x in (rng.random() for _ in range(400))]
-    rows.append({"x": 0.5, "y": 'late, "new"'})
+    rows.append({"x": 0.5, "y": 'late, "new"\r@A1'})
     summary, predictions, _ = run(
         write_csv(tmp_path / "a.csv", rows), "y", task="classification", label_delay=delay
     )
-    assert set(predictions[0]) == {"row", "prediction", "p_=1+1", "p_-1", 'p_late, "new"'}
+    assert set(predictions[0]) == {"row", "prediction", "p_=1+1", "p_-1", 'p_late, "new"\n@A1'}
     assert {row["prediction"] for row in predictions} == {"", "'=1+1", "-1"}
     for row in predictions[200:]:
         assert sum(float(row[name]) for name in row if name.startswith("p_")) == pytest.approx(1)

@@ -207,6 +207,7 @@ def test_an_ambiguous_date_is_refused(path, cells, message):
     [
         (["TRUE", "False", "NA"], ["true", "false", None]),
         (["36 months", "60 months"] * 2, ["36 months", "60 months"] * 2),
+        (["+1", "-1", "007"], ["+1", "-1", "007"]),
         (["N/A", "007", "late", "early"], ["N/A", "007", "late", "early"]),
     ],
 )
