@@ -55,17 +55,17 @@ def check_values(body: bytes) -> None:
     if len(body) <= MAX_BRACKETS:
         return
     if max(map(body.count, (b",", b"\n", b"\r"))) > MAX_SEPARATORS:
-        raise _too_large(f"the body has over {MAX_SEPARATORS:,} commas or lines")
+        raise too_large(f"the body has over {MAX_SEPARATORS:,} commas or lines")
     if body.count(b"[") + body.count(b"{") > MAX_BRACKETS:
-        raise _too_large(f"the body has over {MAX_BRACKETS:,} objects and arrays")
+        raise too_large(f"the body has over {MAX_BRACKETS:,} objects and arrays")
 
 
 def check_count(count: int, what: str, limit: int = MAX_ROWS) -> None:
     if count > limit:
-        raise _too_large(f"the body has {count:,} {what} and the limit is {limit:,}")
+        raise too_large(f"the body has {count:,} {what} and the limit is {limit:,}")
 
 
-def _too_large(cause: str) -> Refusal:
+def too_large(cause: str) -> Refusal:
     return Refusal(413, f"{cause}; send it in several requests")
 
 
@@ -78,7 +78,7 @@ def _check_headers(headers: dict[bytes, bytes]) -> None:
 
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise _too_large(f"the body is over {MAX_BODY_BYTES >> 20} MiB")
+        raise too_large(f"the body is over {MAX_BODY_BYTES >> 20} MiB")
 
 
 async def _next_part(receive: Receive, deadline: float) -> Message:

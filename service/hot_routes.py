@@ -57,6 +57,8 @@ class HotRoutes:
         except Refusal as refusal:
             status, answer = refusal.status, {"detail": str(refusal)}
             headers += [(name.encode(), value.encode()) for name, value in refusal.headers.items()]
+            # Its frames hold the parsed body, in a cycle that would last until a full collection.
+            refusal.__traceback__ = refusal.__context__ = None
         except asyncio.CancelledError:
             status, answer = 503, {"detail": "the service stopped before the request was finished"}
         body = msgspec.json.encode(answer)

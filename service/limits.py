@@ -14,6 +14,8 @@ MAX_ROWS = 100_000
 """The rows or events of a request."""
 MAX_ANSWER_CELLS = 5_000_000
 """Rows, times the model's features and classes: even an empty row's answer names each of them."""
+MAX_NAME_CHARACTERS = 100_000_000
+"""In the rows to predict, sent or missing. Each value under a nested field repeats that field's name."""
 LISTED_REJECTIONS = 1_000
 
 STALL_SECONDS = 10

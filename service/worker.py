@@ -9,9 +9,9 @@ from ensemble import Answer, Predictions, Review, Snapshot
 from ensemble.labels import Labels
 from service.answers import Prediction, answers_of
 from service.backlog import Backlog
-from service.bodies import check_count, check_values
+from service.bodies import check_count, check_values, too_large
 from service.join import rows_of
-from service.limits import LISTED_REJECTIONS, MAX_ANSWER_CELLS
+from service.limits import LISTED_REJECTIONS, MAX_ANSWER_CELLS, MAX_NAME_CHARACTERS
 from service.refusal import Refusal
 from service.rejections import Rejections
 from service.report import Report
@@ -78,7 +78,7 @@ class Worker:
             check_count(len(records), "rows")
             width = len(report.model.features) + len(snapshot.classes or ())
             check_count(len(records), "rows for a model this wide", MAX_ANSWER_CELLS // max(1, width))
-        rows, reviews = [], []
+        rows, reviews, characters = [], [], 0
         for index, record in enumerate(records):
             try:
                 row, review = self._check(record, snapshot)
@@ -86,8 +86,13 @@ class Worker:
                 raise _bad_row(error, index, numbered) from None
             rows.append(row)
             reviews.append(review)
+            if numbered:
+                characters += sum(map(len, row.features or ())) + sum(map(len, review.missing))
+                if characters > MAX_NAME_CHARACTERS:
+                    raise too_large(f"the rows' feature names have over {MAX_NAME_CHARACTERS:,} characters")
 
-        predictions = None if snapshot.not_ready or not rows else snapshot.predict(rows_of(rows))
+        known = list(map(_without_unknown, rows, reviews))
+        predictions = None if snapshot.not_ready or not rows else snapshot.predict(rows_of(known))
         scored = Scored(answers_of(predictions) if predictions else [], snapshot.not_ready, [], [])
         for answer, row, review in zip(scored.answers, rows, reviews, strict=False):
             answer.id, answer.model_version = row.id, version
@@ -186,6 +191,16 @@ class Worker:
         event = self._decoder.encode_served(row, answer)
         check_size(event)
         return event
+
+
+def _without_unknown(row: Event, review: Review) -> Event:
+    """The model would ignore these features, but only after making room for every name."""
+    if not review.unknown:
+        return row
+    features = dict(row.features or {})
+    for name in review.unknown:
+        del features[name]
+    return msgspec.structs.replace(row, features=features)
 
 
 def _bad_row(error: BadEvent, index: int, numbered: bool) -> Refusal:

@@ -15,6 +15,7 @@ import pytest
 from service import limits
 from service.backlog import Backlog
 from service.refusal import Refusal
+from streams import limits as event_limits
 from streams.log import MAX_EVENT_BYTES
 from tests.service.harness import Service, eventually, linear_events
 from tests.service.wire import answer, begin_post, connect
@@ -102,6 +103,18 @@ def test_a_compressed_body_is_refused_by_name(service):
 def test_too_many_values_or_rows_are_refused(service, path, make, cause):
     response = service.http.post(path, content=make())
     assert response.status_code == 413 and cause in response.json()["detail"]
+
+
+def test_nested_rows_cannot_grow_without_bound_as_they_are_flattened(service):
+    row = b'{"x": 1, "%s": %s}' % (b"a" * 990, array(b"1", 900))
+    response = service.http.post("/predict", content=array(row, 2_000))
+    assert response.status_code == 413 and "feature names" in response.json()["detail"]
+
+
+def test_refused_bodies_do_not_pile_up(service):
+    body = b'{"x": %s}' % array(b'"twelve bytes"', limits.MAX_SEPARATORS)
+    for _ in range(5):
+        assert service.http.post("/predict", content=body).status_code == 422
 
 
 def test_the_most_rows_are_predicted(service):
@@ -200,7 +213,7 @@ def test_stalled_requests_are_ended(service, running):
 
 def test_the_manual_states_each_limit(pytestconfig):
     manual = (pytestconfig.rootpath / "docs" / "api.md").read_text()
-    for name, value in vars(limits).items():
+    for name, value in [*vars(limits).items(), *vars(event_limits).items()]:
         if name.isupper():
             spellings = f"{value:,} ", f"{value / 2**20:g} MiB", f"{value / 2**10:g} KiB"
             assert any(f" {spelling}" in manual for spelling in spellings), name
