@@ -88,7 +88,7 @@ def test_nan_and_empty_are_missing_and_odd_names_are_listed(service):
         ("POST", "/predict", b"3", 422, "a row is a JSON object"),
         ("POST", "/predict", b'{"x": 1e999}', 422, '"x"'),
         ("POST", "/predict", b'{"x": 1' + b"0" * 400 + b"}", 422, '"x"'),
-        ("POST", "/predict", b'[{"x": 1}, {"x": [1]}]', 422, 'row 1: feature "x"'),
+        ("POST", "/predict", b'[{"x": 1}, {"x": "abc"}]', 422, "row 1: x: "),
         ("POST", "/predict", b'{"x": 1, "id": {}}', 422, "id"),
         ("POST", "/predict?id=7", b'{"x": 1}', 422, "in the body"),
         ("PUT", "/predict", None, 405, "GET or POST"),
