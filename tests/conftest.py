@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """A real broker, with `address`, `create_topic(partitions=1)` and `restart()`."""
+    """A real broker, shared by all tests: one that stops it starts it again."""
     missing = [tool for tool in ("java", "mvn") if not shutil.which(tool)]
     if missing:
         reason = f"the Kafka broker needs Java 17 and Maven; not on PATH: {', '.join(missing)}"

@@ -49,6 +49,18 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             )
         return connection
 
+    async def _build_transport(self, *arguments: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(*arguments, **options)
+        receive = transport._sock_recv
+
+        # kafka-python drops bytes that come with the end of a connection, as a broker's refusal does.
+        def receive_before_closing() -> tuple[bytes, Exception | None]:
+            data, error = receive()
+            return data, None if data else error
+
+        transport._sock_recv = receive_before_closing
+        return transport
+
     def _failed(self, broker: _Broker, error: Exception) -> None:
         if self.closed:
             return

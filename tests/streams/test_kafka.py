@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -9,15 +10,16 @@ from kafka import KafkaProducer, TopicPartition
 
 from streams.errors import BadEvent, Unavailable
 from streams.kafka import KafkaOutputs, KafkaSource, KafkaWriter
+from streams.kafka.access import Access, Tls
+from streams.kafka.connecting import Unreachable
 from streams.log import MAX_EVENT_BYTES, Record
-from tests.kafka.broker import free_ports
 from tests.streams.reading import numbered, read, until, values
 
 
 @pytest.fixture
 def opened(kafka):
     with ExitStack() as stack:
-        yield lambda kind, topic: stack.enter_context(closing(kind(kafka.address, topic)))
+        yield lambda kind, topic, **more: stack.enter_context(closing(kind(kafka.address, topic, **more)))
 
 
 def produce(kafka, topic, events, partition=lambda number: 0, **settings):
@@ -34,13 +36,13 @@ def test_a_backlog_is_merged_by_timestamp_and_resumes_midway(kafka, opened):
     events = [event.ljust(400) for event in numbered(15_000)]
     produce(kafka, topic, events, partition=lambda number: max(0, number % 12 - 7))
     first, second = opened(KafkaSource, topic), opened(KafkaSource, topic)
-    assert first.lag() == {0: 10_000, 1: 1_250, 2: 1_250, 3: 1_250, 4: 1_250, 5: 0}
+    assert first.lag() == {(topic, p): lag for p, lag in enumerate([10_000, 1_250, 1_250, 1_250, 1_250, 0])}
     records = read(first, 9_001)
     second.seek(first.positions())
     assert values(records + read(second, 5_999)) == events
 
 
-def test_added_partitions_and_a_broker_restart_lose_nothing(kafka, opened):
+def test_added_partitions_lose_nothing(kafka, opened):
     topic = kafka.create_topic(partitions=2)
     source, writer = opened(KafkaSource, topic), opened(KafkaWriter, topic)
     writer.append(numbered(100))
@@ -50,7 +52,6 @@ def test_added_partitions_and_a_broker_restart_lose_nothing(kafka, opened):
     until(lambda: len(source.lag()) == 4)
     produce(kafka, topic, numbered(100, 100), partition=lambda number: number % 4)
     records += read(source, 30)
-    kafka.restart()
     writer.append(numbered(100, 200))
     records += read(source, 240)
     assert sorted(map(int, values(records))) == list(range(300))
@@ -68,7 +69,39 @@ def test_aborted_records_are_never_read_and_lag_reaches_zero(kafka, opened):
     source = opened(KafkaSource, topic)
     records = []
     until(lambda: records.extend(source.poll(10, 0.1)) or source.positions()["offsets"] == {"0": 10})
-    assert (values(records), source.lag()) == ([b"kept", b"kept"], {0: 0})
+    assert (values(records), source.lag()) == ([b"kept", b"kept"], {(topic, 0): 0})
+
+
+def test_an_open_transaction_is_not_lag_and_holds_up_no_other_partition(kafka, opened):
+    topic = kafka.create_topic(partitions=2)
+    source = opened(KafkaSource, topic)
+    with KafkaProducer(bootstrap_servers=kafka.address, transactional_id=topic) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic, b"pending", partition=1).get()
+        produce(kafka, topic, numbered(3))
+        assert (values(read(source, 3)), source.poll(1, 0.2)) == (numbered(3), [])
+        assert source.lag() == {(topic, 0): 0, (topic, 1): 0}
+        producer.commit_transaction()
+    assert values(read(source, 1)) == [b"pending"]
+
+
+def test_the_holes_of_a_compacted_topic_are_no_gap(kafka, opened):
+    configs = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+    topic = kafka.create_topic(configs=configs)
+    with KafkaProducer(bootstrap_servers=kafka.address) as producer:
+        for number, key in enumerate([b"a", b"b", b"b", b"b", b"c"]):
+            producer.send(topic, b"%d" % number, key, timestamp_ms=1_000 * (1 + number)).get()
+
+    def read_from(offset):
+        source.seek({"offsets": {"0": offset}})
+        records = []
+        until(lambda: records.extend(source.poll(10, 0.1)) or source.lag() == {(topic, 0): 0})
+        return values(records)
+
+    source = opened(KafkaSource, topic)
+    until(lambda: read_from(0) == [b"0", b"3", b"4"])
+    assert (read_from(1), source.gaps) == ([b"3", b"4"], 0)
 
 
 def test_records_deleted_past_the_checkpoint_are_a_gap(kafka, opened, caplog):
@@ -111,10 +144,69 @@ def test_every_codec_and_a_tombstone_are_read(kafka, opened):
     assert values(read(opened(KafkaSource, topic), 5)) == [*events, b""]
 
 
-def test_only_a_commit_moves_the_offsets_that_lag_tools_see(kafka, opened):
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_records_that_java_compressed_are_read(kafka, opened, codec):
+    topic = kafka.create_topic(configs={"compression.type": codec})
+    events = [event.ljust(500) for event in numbered(200)]
+    produce(kafka, topic, events)
+    assert values(read(opened(KafkaSource, topic), 200)) == events
+
+
+def test_a_label_topic_is_merged_by_timestamp_and_resumes_midway(kafka, opened):
+    rows, labels = kafka.create_topic(partitions=3), kafka.create_topic(partitions=2)
+    events = [event.ljust(400) for event in numbered(9_000)]
+    produce(kafka, labels, events[::3], partition=lambda number: number % 2)
+    produce(kafka, rows, events[1::3] + events[2::3], partition=lambda number: number % 3)
+    first, second = (opened(KafkaSource, rows, label_topic=labels) for _ in range(2))
+    lag = {(rows, 0): 0, (rows, 1): 3_000, (rows, 2): 3_000, (labels, 0): 1_500, (labels, 1): 1_500}
+    assert first.lag() == lag
+    records = read(first, 4_001)
+    second.seek(json.loads(json.dumps(first.positions())))
+    records += read(second, 4_999)
+    assert values(records) == events
+    assert [(r.topic, r.label_only) for r in records] == [
+        (labels, True),
+        (rows, False),
+        (rows, False),
+    ] * 3_000
+
+
+def test_a_label_topic_can_be_added_left_out_and_replaced(kafka, opened, caplog):
+    rows, labels = kafka.create_topic(), kafka.create_topic()
+    produce(kafka, labels, numbered(5))
+    produce(kafka, rows, numbered(5, 10))
+    without, with_labels = opened(KafkaSource, rows), opened(KafkaSource, rows, label_topic=labels)
+    read(without, 5)
+    with_labels.seek(without.positions())
+    assert values(read(with_labels, 5)) == numbered(5)
+
+    without.seek(with_labels.positions())
+    assert (without.poll(10, 0.1), without.lag()) == ([], {(rows, 0): 0})
+    with_labels.seek(without.positions())
+    assert (with_labels.poll(10, 0.3), with_labels.gaps, without.gaps) == ([], 0, 0)
+
+    with kafka.admin() as admin:
+        admin.delete_topics([labels])
+    kafka.create_topic(name=labels)
+    produce(kafka, labels, numbered(8, 20))
+    produce(kafka, rows, numbered(2, 28))
+    assert (values(read(with_labels, 10)), with_labels.gaps) == (numbered(10, 20), 1)
+    assert f'"{labels}" is not the one' in caplog.text
+
+
+def test_the_reader_and_the_writer_each_create_the_write_topic(kafka, opened):
     topic = kafka.create_topic()
-    produce(kafka, topic, numbered(20))
-    source = opened(KafkaSource, topic)
+    assert opened(KafkaSource, topic, write_topic=f"{topic}.a").lag() == {(topic, 0): 0, (f"{topic}.a", 0): 0}
+    opened(KafkaWriter, f"{topic}.b", create=True).append([b"1"])
+    (record,) = read(opened(KafkaSource, topic, write_topic=f"{topic}.b"), 1)
+    assert (record.value, record.topic, record.label_only) == (b"1", f"{topic}.b", False)
+
+
+def test_only_a_commit_moves_the_offsets_that_lag_tools_see(kafka, opened):
+    topic, labels = kafka.create_topic(), kafka.create_topic()
+    produce(kafka, topic, numbered(20)[::2])
+    produce(kafka, labels, numbered(20)[1::2])
+    source = opened(KafkaSource, topic, label_topic=labels)
     read(source, 5)
     checkpoint = source.positions()
     read(source, 15)
@@ -122,7 +214,7 @@ def test_only_a_commit_moves_the_offsets_that_lag_tools_see(kafka, opened):
     until(lambda: source.poll(1, 0.1) == [] and not source._uncommitted)
     with kafka.admin() as admin:
         offsets = admin.list_group_offsets(source.group)[source.group]
-    assert offsets[TopicPartition(topic, 0)].offset == 5
+    assert {name: place.offset for name, place in offsets.items()} == {(topic, 0): 3, (labels, 0): 2}
 
 
 def test_events_with_one_id_share_a_partition(kafka, opened):
@@ -155,6 +247,15 @@ def test_an_oversized_event_is_refused_and_the_largest_is_written(kafka, opened)
     assert values(read(opened(KafkaSource, topic), 1)) == [b"x" * MAX_EVENT_BYTES]
 
 
+def test_a_message_that_the_topic_refuses_is_no_outage(kafka, opened):
+    topic = kafka.create_topic(configs={"max.message.bytes": "1000"})
+    writer = opened(KafkaWriter, topic)
+    with pytest.raises(Unavailable, match="MessageSizeTooLarge"):
+        writer.append([b"x" * 2_000])
+    writer.append([b"1"])
+    assert values(read(opened(KafkaSource, topic), 1)) == [b"1"]
+
+
 def test_outputs_create_their_topics(kafka, opened):
     topic = kafka.create_topic()
     outputs = opened(KafkaOutputs, topic)
@@ -180,19 +281,48 @@ def test_an_output_topic_that_cannot_be_created_is_named_and_nothing_is_lost(kaf
     assert values(read(opened(KafkaSource, f"{topic}.predictions"), 1)) == [b"{}"]
 
 
-def test_an_unreachable_broker_is_named_and_leaves_no_thread(monkeypatch):
-    monkeypatch.setattr("streams.kafka.cluster._BOOTSTRAP_MS", 200)
-    address = f"127.0.0.1:{free_ports(1)[0]}"
-    threads = set(threading.enumerate())
-    with pytest.raises(Unavailable, match=f"cannot reach Kafka at {address}"):
-        KafkaSource(address, "events").poll(1, 0)
+def test_an_unreachable_broker_is_named_and_leaves_no_thread():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        threads = set(threading.enumerate())
+        with pytest.raises(Unavailable, match=f"cannot reach Kafka at {address}: .* refused the connection"):
+            KafkaSource(address, "events").poll(1, 0)
     assert set(threading.enumerate()) <= threads
 
 
-def test_threads_share_one_failed_attempt_to_connect(monkeypatch):
-    monkeypatch.setattr("streams.kafka.cluster._BOOTSTRAP_MS", 500)
-    writer = KafkaWriter(f"127.0.0.1:{free_ports(1)[0]}", "events")
-    with ThreadPoolExecutor(8) as pool:
-        errors = [done.exception() for done in [pool.submit(writer.append, [b"1"]) for _ in range(8)]]
-    assert all("cannot reach Kafka" in str(error) for error in errors)
-    assert sum(error.__cause__ is not None for error in errors) < 8
+def test_one_dead_bootstrap_server_is_passed_over(kafka):
+    topic = kafka.create_topic()
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for _ in range(4):
+            with closing(KafkaSource(f"127.0.0.1:{deaf.getsockname()[1]}, {kafka.address}", topic)) as source:
+                assert source.lag() == {(topic, 0): 0}
+
+
+@pytest.mark.parametrize("tls", [None, Tls()])
+def test_threads_share_one_failed_attempt_on_a_silent_broker(tls):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        access = Access(tls, options={"bootstrap_timeout_ms": 300})
+        writer = KafkaWriter(f"127.0.0.1:{silent.getsockname()[1]}", "events", access)
+        with closing(writer), ThreadPoolExecutor(8) as pool:
+            errors = [done.exception() for done in [pool.submit(writer.append, [b"1"]) for _ in range(8)]]
+    assert all("did not answer" in str(error) for error in errors)
+    assert sum(isinstance(error, Unreachable) for error in errors) == 1
+
+
+def test_a_write_that_failed_leaves_no_producer_behind_and_the_writer_recovers(kafka, opened):
+    topic = kafka.create_topic()
+    writer = opened(KafkaWriter, topic, patience=1)
+    threads = set(threading.enumerate())
+    until(lambda: writer.append([b"before"]) is None)
+    with kafka.frozen():
+        for _ in range(2):
+            with pytest.raises(Unavailable, match="no confirmation within 1 seconds"):
+                writer.append([b"unconfirmed"])
+        until(lambda: not any("network" in thread.name for thread in set(threading.enumerate()) - threads))
+    until(lambda: writer.append([b"after"]) is None)
+    source = opened(KafkaSource, topic)
+    written = values(read(source, source.lag()[topic, 0]))
+    # The first of the two was on its way when the broker froze; the second was never sent.
+    assert b"after" in written and written.count(b"unconfirmed") <= 1

@@ -22,10 +22,13 @@ def new_log(request, tmp_path):
         def new_log():
             if request.param == "kafka":
                 broker = request.getfixturevalue("kafka")
-                source, writer, place = KafkaSource, KafkaWriter, (broker.address, broker.create_topic())
+                topic = broker.create_topic()
+                source, writer, place = KafkaSource, KafkaWriter, (broker.address, topic)
             else:
+                topic = ""
                 source, writer, place = EmbeddedSource, EmbeddedWriter, (tmp_path / f"{time.time_ns()}.db",)
             return SimpleNamespace(
+                topic=topic,
                 source=lambda: stack.enter_context(closing(source(*place))),
                 writer=stack.enter_context(closing(writer(*place))),
             )
@@ -37,10 +40,10 @@ def test_records_come_back_in_order_and_lag_falls_to_zero(new_log):
     log = new_log()
     log.writer.append(numbered(100))
     source = log.source()
-    assert source.lag() == {0: 100}
+    assert source.lag() == {(log.topic, 0): 100}
     assert values(read(source, 100, batch=7)) == numbered(100)
     assert source.poll(10, 0.05) == []
-    assert source.lag() == {0: 0}
+    assert source.lag() == {(log.topic, 0): 0}
 
 
 def test_a_new_source_goes_on_from_saved_positions(new_log):

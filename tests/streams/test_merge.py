@@ -13,11 +13,11 @@ def test_the_order_does_not_depend_on_how_records_are_fetched(timestamps, rng):
         [Record(b"", number, offset, time) for offset, time in enumerate(sorted(times))]
         for number, times in enumerate(timestamps)
     ]
-    partitions = {number: Partition(0, end=len(log)) for number, log in enumerate(logs)}
+    partitions = {("t", number): Partition(0, end=len(log)) for number, log in enumerate(logs)}
     merged = []
-    while behind := [number for number, part in partitions.items() if part.fetched < part.end]:
+    while behind := [number for (_, number), part in partitions.items() if part.fetched < part.end]:
         number = rng.choice(behind)
-        partition = partitions[number]
+        partition = partitions["t", number]
         fetched = logs[number][partition.fetched :][: rng.randint(1, 5)]
         partition.queue += fetched
         partition.fetched += len(fetched)
@@ -29,7 +29,13 @@ def test_the_order_does_not_depend_on_how_records_are_fetched(timestamps, rng):
 
 def test_a_silent_partition_holds_the_rest_only_until_the_idle_timeout():
     record = Record(b"", 0, 0, 1.0)
-    partitions = {0: Partition(1, end=1, queue=deque([record])), 1: Partition(0, end=9)}
+    partitions = {("t", 0): Partition(1, end=1, queue=deque([record])), ("t", 1): Partition(0, end=9)}
     assert merge(partitions, 10) == []
-    partitions[1].waited = IDLE_SECONDS
+    partitions["t", 1].waited = IDLE_SECONDS
     assert merge(partitions, 10) == [record]
+
+
+def test_a_row_goes_before_a_label_of_the_same_instant():
+    label, row = Record(b"", 0, 0, 1.0, "answers", label_only=True), Record(b"", 0, 0, 1.0, "rows")
+    partitions = {(record.topic, 0): Partition(1, end=1, queue=deque([record])) for record in (label, row)}
+    assert merge(partitions, 10) == [row, label]
