@@ -17,9 +17,9 @@ from streams.log import Positions
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 KEPT = 3
-_HEADER = re.compile(rb"surefoot checkpoint (\d+) sha256 ([0-9a-f]{64})\n")
+_HEADER = re.compile(rb"surefoot checkpoint (\d{1,9}) sha256 ([0-9a-f]{64})\n")
 
 
 class Place(msgspec.Struct, frozen=True):
@@ -54,7 +54,7 @@ class Checkpoints:
         damaged: dict[Path, str] = {}
         for path in reversed(self._paths()):
             try:
-                checkpoint = _read(path)
+                checkpoint = read_checkpoint(path.read_bytes(), path)
             except ValueError as error:
                 damaged[path] = f"{path.name} is damaged ({error})"
                 continue
@@ -75,9 +75,8 @@ class Checkpoints:
         """Write a checkpoint and drop the old ones. Gives the oldest kept one's place, once known."""
         paths = self._paths()
         body = msgspec.msgpack.encode(checkpoint)
-        header = f"surefoot checkpoint {FORMAT} sha256 {hashlib.sha256(body).hexdigest()}\n"
         paths.append(self._folder / f"{int(paths[-1].stem) + 1 if paths else 0:012}.checkpoint")
-        write_durably(paths[-1], [header.encode(), body])
+        write_durably(paths[-1], [seal(body), body])
         for path in paths[:-KEPT]:
             path.unlink()
         # A dropped checkpoint must not come back after a power cut, when the log behind it is gone.
@@ -89,17 +88,25 @@ class Checkpoints:
         return sorted(self._folder.glob("[0-9]" * 12 + ".checkpoint"))
 
 
-def _read(path: Path) -> Checkpoint:
-    content = path.read_bytes()
+def seal(body: bytes) -> bytes:
+    """The header that goes before a checkpoint's body."""
+    return f"surefoot checkpoint {FORMAT} sha256 {hashlib.sha256(body).hexdigest()}\n".encode()
+
+
+def read_checkpoint(content: bytes, name: object) -> Checkpoint:
+    """Raises ValueError if the content is damaged."""
     header = _HEADER.match(content)
     if header is None:
         raise ValueError("it has no header")
     if int(header[1]) != FORMAT:
         raise UserError(
-            f"{path} has format {int(header[1])}, and this version of Surefoot reads format {FORMAT}; "
+            f"{name} has format {int(header[1])}, and this version of Surefoot reads format {FORMAT}; "
             "run the version that wrote it"
         )
     body = memoryview(content)[header.end() :]
     if hashlib.sha256(body).hexdigest().encode() != header[2]:
         raise ValueError("its checksum does not match")
-    return msgspec.msgpack.decode(body, type=Checkpoint)
+    try:
+        return msgspec.msgpack.decode(body, type=Checkpoint)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None

@@ -17,6 +17,7 @@ class DataFolder:
         self.log = root / "log.sqlite"
         self.join = root / "join.sqlite"
         self.rejections = root / "rejections.sqlite"
+        self.suspects = root / "suspects.json"
         self.versions = root / "versions"
 
     @contextmanager

@@ -44,6 +44,7 @@ class Metrics(Collector):
         for name, text, count in (
             ("events_learned", "Labels that the served snapshot has learned.", model.events_learned),
             ("events_rejected", "Broken events, by any way in.", self._worker.events_rejected(report)),
+            ("events_skipped", "Tombstones, deletes and other messages with no event.", totals.skipped),
             ("dead_letters", "Broken events found in the log or topic.", totals.dead_letters),
             ("predictions_emitted", "Predictions sent to the output.", totals.predictions_emitted),
             ("duplicate_events", "Events dropped because their id already had a label.", join.duplicates),
@@ -73,7 +74,10 @@ class Metrics(Collector):
         ):
             yield GaugeMetricFamily(f"surefoot_{name}", text, _number(value))
 
-        yield _by("partition", GaugeMetricFamily, "lag_events", "Records not yet read.", report.lag)
+        lag = GaugeMetricFamily("surefoot_lag_events", "Records not yet read.", labels=["topic", "partition"])
+        for (topic, partition), count in report.lag.items():
+            lag.add_metric([topic, str(partition)], count)
+        yield lag
         for name, text, counts in (
             ("member_alarms", "Alarms of a member's own detector.", totals.member_alarms),
             ("member_alarm_refits", "Refits that followed a member's alarm.", totals.alarm_refits),

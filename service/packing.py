@@ -1,13 +1,23 @@
 """Arrays as plain data, for checkpoints and snapshots. Reading one runs no code."""
 
+import math
+from typing import Annotated
+
 import msgspec
 import numpy as np
 
+Dtype = Annotated[str, msgspec.Meta(pattern=r"^(\|[biu]1|<[iu][248]|<f[48])\Z")]
+Shape = Annotated[tuple[Annotated[int, msgspec.Meta(ge=0, lt=2**31)], ...], msgspec.Meta(max_length=8)]
+
 
 class PackedArray(msgspec.Struct, frozen=True, tag="array"):
-    dtype: str
-    shape: tuple[int, ...]
+    dtype: Dtype
+    shape: Shape
     data: memoryview
+
+    def __post_init__(self) -> None:
+        if math.prod(self.shape) * np.dtype(self.dtype).itemsize != len(self.data):
+            raise ValueError("an array's size does not match its shape")
 
     @classmethod
     def of(cls, array: np.ndarray) -> "PackedArray":

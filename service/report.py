@@ -8,6 +8,7 @@ from ensemble import Status
 from ensemble.batch import Notice, NoticeKind
 from ensemble.genome import MAX_MEMBERS
 from service.join import JoinState
+from streams.log import Lag
 
 _KEPT_NOTICES = 100
 
@@ -27,6 +28,7 @@ class Totals(msgspec.Struct):
     """The learner's own counts. Checkpoints hold them, so they span restarts."""
 
     dead_letters: int = 0
+    skipped: int = 0
     predictions_emitted: int = 0
     failed_searches: int = 0
     gaps: int = 0
@@ -49,7 +51,7 @@ class Report(msgspec.Struct, frozen=True):
     model: Status
     totals: Totals
     join: JoinState
-    lag: dict[int, int]
+    lag: Lag
     outage: str | None
     """Why the log or topic cannot be used now."""
     warnings: list[str]

@@ -19,7 +19,7 @@ import numpy as np
 from ensemble import Frozen, Snapshot, freeze, thaw
 from service.errors import UserError
 from service.folder import write_durably
-from service.packing import PackedArray
+from service.packing import Dtype, PackedArray, Shape
 from service.report import Report
 
 logger = logging.getLogger(__name__)
@@ -33,8 +33,8 @@ _RESERVED_VERSIONS = 10_000
 
 class _Part(msgspec.Struct, frozen=True, tag="part"):
     name: str
-    dtype: str
-    shape: tuple[int, ...]
+    dtype: Dtype
+    shape: Shape
 
 
 class _Model(msgspec.Struct, frozen=True):

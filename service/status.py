@@ -11,11 +11,13 @@ from service.supervisor import Supervisor
 def describe(served: Served, supervisor: Supervisor, rejected: int) -> dict[str, Any]:
     version, snapshot, report = served
     totals, join = report.totals, report.join
+    lag = {f"{topic}/{partition}".lstrip("/"): count for (topic, partition), count in report.lag.items()}
     return {
         **msgspec.structs.asdict(report.model),
         "model_version": version,
         "not_ready": snapshot.not_ready,
         "events_rejected": rejected,
+        "events_skipped": totals.skipped,
         "dead_letters": totals.dead_letters,
         "predictions_emitted": totals.predictions_emitted,
         "failed_searches": totals.failed_searches,
@@ -26,7 +28,7 @@ def describe(served: Served, supervisor: Supervisor, rejected: int) -> dict[str,
             "rows_expired": join.rows_expired,
             "labels_unknown": join.labels_unknown,
         },
-        "source": {"outage": report.outage, "lag": report.lag, "gaps": totals.gaps},
+        "source": {"outage": report.outage, "lag": lag, "gaps": totals.gaps},
         "learner": {"pid": supervisor.pid, "restarts": supervisor.restarts},
         "checkpoint_time": report.checkpoint_time,
         "warnings": report.warnings,

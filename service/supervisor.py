@@ -12,8 +12,10 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 
 from service.errors import UserError
+from service.folder import DataFolder
 from service.logs import start_logging
 from service.settings import ServeSettings
+from service.suspects import condemned
 from streams.errors import StreamError
 
 logger = logging.getLogger(__name__)
@@ -50,15 +52,16 @@ class Supervisor:
             raise UserError(self.failure)
 
     def _supervise(self) -> None:
-        deaths = 0
+        deaths, suspects = 0, DataFolder(self._settings.data_dir).suspects
         while True:
-            start = time.monotonic()
+            start, found = time.monotonic(), condemned(suspects)
             try:
                 code = self._run_learner()
             except (UserError, OSError) as error:
                 self.failure = str(error)
                 return
-            deaths = 1 if time.monotonic() - start > _SETTLED_SECONDS else deaths + 1
+            progress = time.monotonic() - start > _SETTLED_SECONDS or condemned(suspects) != found
+            deaths = 1 if progress else deaths + 1
             if self._stop.wait(min(_FIRST_PAUSE_SECONDS * 2 ** (deaths - 1), _LONGEST_PAUSE_SECONDS)):
                 return
             if deaths == _MOST_EARLY_DEATHS:

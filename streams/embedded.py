@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from streams.errors import Unavailable
-from streams.log import Positions, Record, encode_dead_letter
+from streams.log import Lag, Positions, Record, encode_dead_letter
 
 logger = logging.getLogger(__name__)
 
@@ -125,8 +125,8 @@ class EmbeddedSource:
             with self._database.transaction() as sql:
                 sql.execute("DELETE FROM events WHERE offset < ?", [min(positions["offset"], self._next)])
 
-    def lag(self) -> dict[int, int]:
-        return {0: self._bounds()[1] - self._next}
+    def lag(self) -> Lag:
+        return {("", 0): self._bounds()[1] - self._next}
 
     def close(self) -> None:
         self._database.close()

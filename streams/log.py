@@ -20,6 +20,8 @@ _REASON_LENGTH = 1_000
 
 Positions = dict[str, Any]
 """The log's identity and the next offset of each partition. Opaque; it survives a trip through JSON."""
+Lag = dict[tuple[str, int], int]
+"""By topic and partition, how many offsets are unread."""
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):
@@ -56,8 +58,8 @@ class Source(Protocol):
     def trim(self, positions: Positions) -> None:
         """Let go of the records before the oldest kept checkpoint's place."""
 
-    def lag(self) -> dict[int, int]:
-        """By partition, how many offsets `poll` has yet to pass."""
+    def lag(self) -> Lag:
+        """How many offsets `poll` has yet to pass."""
 
     def close(self) -> None: ...
 
@@ -72,7 +74,7 @@ class Writer(Protocol):
 
 
 class Outputs(Protocol):
-    """Where the learner's predictions and dead letters go. They are durable after `flush`."""
+    """Where the learner's predictions and dead letters go. They only queue until `flush` makes them durable."""
 
     def prediction(self, id: str, value: bytes) -> None:
         """Emit the JSON answer to the event with this id."""
@@ -92,6 +94,8 @@ def check_size(raw: bytes) -> None:
 def encode_dead_letter(record: Record, reason: str) -> bytes:
     """A dead letter as JSON. The original is in `value`, or in `value_base64` if it is not UTF-8."""
     letter = {"reason": reason[:_REASON_LENGTH], "partition": record.partition, "offset": record.offset}
+    if record.topic:
+        letter["topic"] = record.topic
     encoded = msgspec.json.encode(letter | _original(record.value))
     if len(encoded) <= MAX_EVENT_BYTES:
         return encoded

@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from service.checkpoints import KEPT, Checkpoint, Checkpoints, Place
+from service.checkpoints import FORMAT, KEPT, Checkpoint, Checkpoints, Place
 from service.errors import UserError
 from service.join import JoinState
 from service.packing import PackedArray
@@ -64,7 +64,7 @@ def test_with_every_checkpoint_damaged_there_is_no_cold_start(tmp_path):
 
 def test_another_format_is_refused_and_left_alone(tmp_path):
     paths = saved(tmp_path, 2)
-    paths[-1].write_bytes(paths[-1].read_bytes().replace(b"checkpoint 1 ", b"checkpoint 99 ", 1))
+    paths[-1].write_bytes(paths[-1].read_bytes().replace(b"checkpoint %d " % FORMAT, b"checkpoint 99 ", 1))
     with pytest.raises(UserError, match="has format 99"):
         Checkpoints(tmp_path).restore()
     assert sorted(tmp_path.iterdir()) == paths

@@ -94,7 +94,7 @@ def test_kills_on_the_embedded_log_leave_the_same_model(serve, tmp_path):
     answers = service.http.post("/predict", json=PROBE).json()
     assert [answer["prediction"] for answer in answers] == uninterrupted(events, tmp_path)
     with closing(EmbeddedSource(tmp_path / "data" / "log.sqlite")) as log:
-        assert log.lag()[0] < len(events), "the log was never trimmed"
+        assert log.lag()["", 0] < len(events), "the log was never trimmed"
 
 
 def test_kills_on_kafka_lose_and_repeat_nothing(serve, kafka):
