@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
+from ensemble import balance
 from ensemble.arrays import Floats, Ints
 from ensemble.batch import Notice, NoticeKind
 from ensemble.concepts import LEAST_ROWS, Ranges
@@ -21,6 +22,7 @@ from ensemble.searching import LANDING, Searcher, SearchPlan, SearchRequest
 from ensemble.sheet import Sheet
 from ensemble.state import clone
 from ensemble.status import MemberStatus, Totals
+from ensemble.tape import Tape
 from ensemble.trial import Trial
 
 KEPT_WINNERS = 4
@@ -30,6 +32,8 @@ class Adaptation(Struct):
     model: Model
     history: History
     seed: int
+    learned: int = 0
+    """All the labels so far. The history counts only those that the balance samples."""
     scores: Scores = field(default_factory=Scores)
     plan: SearchPlan = field(default_factory=SearchPlan)
     trial: Trial | None = None
@@ -43,9 +47,11 @@ class Adaptation(Struct):
         model.add("0", genome, seed)
         return cls(model, History.empty(), seed)
 
-    def remember(self, sheet: Sheet, rows: Ints, labels: Floats) -> None:
-        self.history.append(sheet.x, rows, labels, sheet.known, sheet.numbers)
-        self.scores.record(sheet.outputs, rows, labels, self.model.watched, self.model.classify)
+    def remember(self, sheet: Sheet, tape: Tape, labelled: Ints, learning: Ints) -> None:
+        """Score the tape's `labelled` steps, and keep those that the model was `learning` from."""
+        self.history.append(sheet.x, tape.rows[learning], tape.labels[learning], sheet.known, sheet.numbers)
+        self.scores.record(sheet.outputs, tape, labelled, learning, self.model.watched, self.model.classify)
+        self.learned += len(labelled)
 
     def widen(self, width: int) -> None:
         self.model.width = width
@@ -67,13 +73,15 @@ class Adaptation(Struct):
         self._review_parts(losses[:members], losses[members:])
         if self.trial and (won := self.trial.verdict(losses[-2], losses[-1])) is not None:
             self._end_trial(self.trial, won)
+        if model.classify:
+            self._rebalance()
         if searcher:
             self._search(searcher)
         notices, self.notices = self.notices, []
         return notices
 
     def _notice(self, kind: NoticeKind, member: int | None = None, detail: str = "") -> None:
-        self.notices.append(Notice(kind, self.history.count, member, detail))
+        self.notices.append(Notice(kind, self.learned, member, detail))
 
     def _revise_columns(self) -> None:
         had = set(self.model.features.columns)
@@ -81,6 +89,17 @@ class Adaptation(Struct):
         self.set_columns(columns)
         for member in self.model.members:
             member.columns_changed(added=columns - had, removed=had - columns)
+
+    def _rebalance(self) -> None:
+        model, history, slots = self.model, self.history, self.history.latest(balance.LOOKED_AT)
+        revised = model.balance.revised(history.y[slots], history.weights[slots])
+        if revised != model.balance:
+            model.balance = history.balance = revised
+            model.bind()
+            for member in model.members:
+                member.rebalance(history, model.classes)
+            for aggregator in model.aggregators:
+                aggregator.watch.forget()
 
     def _review_parts(self, members: Floats, answers: Floats) -> None:
         model, history, totals = self.model, self.history, self.totals

@@ -84,8 +84,8 @@ class Backtest:
         periods, step, row, learned = [], 0, 0, start
         while step < len(slots):
             review = next_review(learned)
-            steps, earlier, new, learning, _ = schedule.cut(
-                slots, labels, step, row, count, review - learned, 0, 0
+            steps, earlier, new, _, learning, _ = schedule.cut(
+                slots, labels, step, row, count, review - learned, 0, 0, (0, 0, 1)
             )
             rows = np.concatenate((earlier, row + np.arange(len(new))))
             tape = Tape(steps, labels[step : step + len(steps)], len(earlier))

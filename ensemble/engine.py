@@ -97,8 +97,17 @@ class Engine(Struct):
         last = model.features.first_novel(
             rows, targets, work.row, min(len(rows), work.row + schedule.LONGEST_TAPE)
         )
-        steps, earlier, known, learning, unlabelled = schedule.cut(
-            plan.slots, plan.labels, work.step, work.row, last, review - learned, model.classes, learned
+        sampling = core.learned, model.balance.common, model.balance.weight
+        steps, earlier, known, labelled, learning, unlabelled = schedule.cut(
+            plan.slots,
+            plan.labels,
+            work.step,
+            work.row,
+            last,
+            review - learned,
+            model.classes,
+            learned,
+            sampling,
         )
         if not len(steps):
             if (label := plan.labels[work.step]) == label:
@@ -113,7 +122,7 @@ class Engine(Struct):
             self._load(sheet, [work.waiting.pop(slot) for slot in earlier.tolist()])
         sheet.numbers[old:], sheet.known[old:] = plan.marks[work.row : work.row + len(known)], known
         model.features.fill(rows, targets, work.row, tape, sheet.x, sheet.numbers)
-        model.run(sheet, tape)
+        model.run(sheet, tape if len(learning) == len(labelled) else tape.learning_only(learning))
         work.answers.append(model.answers(sheet, old))
         self._note_served(sheet, old, work)
         if len(unlabelled):
@@ -121,8 +130,8 @@ class Engine(Struct):
                 zip((unlabelled + work.row).tolist(), sheet.tickets(unlabelled + old), strict=True)
             )
         work.step, work.row = work.step + len(steps), work.row + len(known)
-        if len(learning):
-            core.remember(sheet, steps[learning], tape.labels[learning])
+        if len(labelled):
+            core.remember(sheet, tape, labelled, learning)
         if core.history.count == review:
             work.notices += core.review(searcher)
 
@@ -138,7 +147,7 @@ class Engine(Struct):
     def _note_served(self, sheet: Sheet, first: int, work: _Work) -> None:
         """The answer to score is the model's own, unless a snapshot has already given one."""
         served = sheet.outputs[first:, 0]
-        served[:] = sheet.outputs[first:, self.core.model.aggregators[0].head]
+        served[:] = work.answers[-1][:, : served.shape[1]]
         for row in range(len(served)) if work.batch.served else ():
             answer = work.batch.served.get(work.row + row)
             if isinstance(answer, int | float):
@@ -190,14 +199,14 @@ class Engine(Struct):
         serving.features = model.features.for_serving()
         serving.members = [member.for_serving() for member in serving.members]
         serving.bind()
-        return Snapshot(serving, self._classes(), self.core.not_ready())
+        return Snapshot(serving, self._classes(), self.core.not_ready(), self.core.history.presence())
 
     def status(self) -> Status:
         core = self.core
         return Status(
             **structs.asdict(core.totals),
             task=self.task,
-            events_learned=core.history.count,
+            events_learned=core.learned,
             error=core.scores.error(self.labels.classify),
             classes=list(self._classes() or ()),
             features=sorted({column.feature for column in core.model.features.columns if column.given}),

@@ -1,11 +1,13 @@
 """The bounded labelled history from which members refit and searches measure."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from ensemble.arrays import Floats, Ints, kernel
+from ensemble.balance import Balance
 from ensemble.features.columns import Column
 from ensemble.genome import MAX_AGE
 from ensemble.tape import PERIOD
@@ -24,14 +26,17 @@ class History(Struct):
     """How many labels had come when the row was predicted."""
     numbers: Ints
     """The row's number on the timeline, or a negative mark."""
+    weights: Floats
+    """How many labels it stands for."""
     count: int = 0
     size: int = 0
+    balance: Balance = field(default_factory=Balance)
 
     @classmethod
     def empty(cls, columns: tuple[Column, ...] = (), most: int = MAX_AGE) -> "History":
         rows = min(most, max(8 * PERIOD, CELLS // max(1, len(columns))))
         marks = np.zeros(rows, np.int64), np.full(rows, -1)
-        return cls(columns, np.zeros((rows, len(columns))), np.zeros(rows), *marks)
+        return cls(columns, np.zeros((rows, len(columns))), np.zeros(rows), *marks, np.ones(rows))
 
     @property
     def full(self) -> bool:
@@ -39,13 +44,28 @@ class History(Struct):
 
     def append(self, x: Floats, rows: Ints, labels: Floats, known: Ints, numbers: Ints) -> None:
         """Add these rows of `x`, `known` and `numbers`, which have just got these labels."""
-        _append((self.x, self.y, self.known, self.numbers), self.count, x, rows, labels, known, numbers)
+        ring, balance = (self.x, self.y, self.known, self.numbers, self.weights), self.balance
+        _append(ring, self.count, x, rows, labels, known, numbers, balance.common, balance.weight)
         self.count += len(rows)
         self.size = min(len(self.y), self.size + len(rows))
 
     def latest(self, count: int) -> Ints:
         """The slots of the latest labels, oldest first."""
         return np.arange(self.count - min(count, self.size), self.count) % len(self.y)
+
+    def balanced(self, numbers: Ints, least: int) -> Ints:
+        """These labels as a sample under the present balance, if that leaves enough of them."""
+        slots = numbers % len(self.y)
+        sample = self.balance.resampled(numbers, self.y[slots], self.weights[slots])
+        return sample[-len(self.y) :] if len(sample) >= least else numbers
+
+    def presence(self) -> dict[str, float]:
+        """By feature, the share of the latest rows that had it, as a number or as text."""
+        counts, shares = (~np.isnan(self.x[self.latest(256)])).sum(axis=0), defaultdict[str, float](float)
+        for column, count in zip(self.columns, counts.tolist(), strict=True):
+            if column.given and count:
+                shares[column.feature] += count / min(256, self.size)
+        return dict(shares)
 
     def until(self, count: int) -> "History":
         """A view of the history as it was at an earlier count, less what has since been overwritten."""
@@ -57,24 +77,28 @@ class History(Struct):
         other.count = self.count - len(slots)
         x = realign(self.x[slots], self.columns, columns)
         other.append(x, np.arange(len(x)), self.y[slots], self.known[slots], self.numbers[slots])
+        other.weights[other.latest(len(slots))], other.balance = self.weights[slots], self.balance
         return other
 
 
 @kernel
 def _append(
-    ring: tuple[Floats, Floats, Ints, Ints],
+    ring: tuple[Floats, Floats, Ints, Ints, Floats],
     count: int,
     x: Floats,
     rows: Ints,
     labels: Floats,
     known: Ints,
     numbers: Ints,
+    common: int,
+    weight: int,
 ) -> None:
     for index, row in enumerate(rows):
         slot = (count + index) % len(ring[1])
         for column in range(x.shape[1]):
             ring[0][slot, column] = x[row, column]
         ring[1][slot], ring[2][slot], ring[3][slot] = labels[index], known[row], numbers[row]
+        ring[4][slot] = weight if labels[index] == common else 1
 
 
 def realign(values: Floats, had: Sequence[object], wanted: Sequence[object]) -> Floats:

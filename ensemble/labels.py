@@ -1,6 +1,7 @@
 """Labels as numbers: a regression label is itself, and a class is its place in the order first seen."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -70,7 +71,7 @@ def _identity(label: Label) -> object:
     # Long integer codes that differ only past a float's precision are different classes.
     if isinstance(value, float) and abs(value) >= 2**53 and str(label).strip().lstrip("-").isdecimal():
         return str(label).strip()
-    return value
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
 
 
 def _number(label: Label) -> float:

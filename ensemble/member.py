@@ -1,5 +1,6 @@
 """One member of the ensemble: when it refits, on what, and within what budget."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -76,13 +77,28 @@ class Member(Struct):
         if self.pipeline:
             # A window that leaves out the newest labels must not learn from them between refits either.
             online = self.gene.online and self.gene.window[0][0] == 0
-            self.pipeline.run(x, tape if online else tape.without_labels(), outputs, head)
+            self.pipeline.run(x, tape if online else tape.learning_only([]), outputs, head)
 
     def review(self, losses: Floats, floor: float, history: History, classes: int) -> bool:
         """Take the losses since the last review; refit if they alarm or one is due. True on an alarm."""
+        if not math.isfinite(losses.sum()) and self._broken(history, classes):
+            self.refit(history, classes)
         change = self.watch.observe(losses, floor)
         self.maintain(change, losses, floor, history, classes)
         return change is not None
+
+    def _broken(self, history: History, classes: int) -> bool:
+        """A row that was predicted before the first fit has no loss either, so ask the pipeline afresh."""
+        slots = history.latest(1)
+        return self.pipeline is not None and not math.isfinite(
+            self.pipeline.loss(history.x[slots], history.y[slots], classes)
+        )
+
+    def rebalance(self, history: History, classes: int) -> None:
+        """The classes' shares have been changed, so earlier losses and models no longer compare."""
+        self.watch.forget()
+        self.concepts.earlier = []
+        self.refit(history, classes, self.pipeline)
 
     def maintain(
         self, change: Change | None, losses: Floats, floor: float, history: History, classes: int
@@ -98,7 +114,8 @@ class Member(Struct):
             self.refit(history, classes, recalled or self.pipeline)
 
     def refit(self, history: History, classes: int, previous: Pipeline | None = None) -> None:
-        labels = within(self.gene.window, self.concepts.labels(history))
+        labels = self.concepts.labels(history)
+        labels = within(self.gene.window, history.balanced(labels, LEAST_ROWS) if classes else labels)
         rng = np.random.default_rng([self.seed, self.gene.seed, history.count])
         self.pipeline, work = fit(self.gene, history, labels, classes, rng, previous)
         self.as_fitted = clone(self.pipeline)

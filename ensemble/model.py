@@ -3,10 +3,11 @@
 from functools import cached_property
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ensemble.aggregator import Aggregator, heads_of
 from ensemble.arrays import Floats, Ints
+from ensemble.balance import Balance
 from ensemble.features.table import Features
 from ensemble.genome import Genome
 from ensemble.member import Member
@@ -22,6 +23,7 @@ class Model(Struct, dict=True):
     aggregators: list[Aggregator]
     """The one that answers, then a challenger's if there is one."""
     width: int = 1
+    balance: Balance = field(default_factory=Balance)
 
     @property
     def classes(self) -> int:
@@ -34,7 +36,7 @@ class Model(Struct, dict=True):
         for aggregator in self.aggregators:
             heads += aggregator.heads
             notes += aggregator.notes
-        return Layout(self.features.columns, tuple(heads), tuple(notes), self.width)
+        return Layout(self.features.columns, tuple(heads), tuple(notes), self.width, self.balance)
 
     @cached_property
     def first_heads(self) -> list[int]:
@@ -67,7 +69,7 @@ class Model(Struct, dict=True):
         """The model with one ensemble left. It shares its parts with this one, and needs binding."""
         by_gene = {member.gene: member for member in self.members}
         members = [by_gene[gene] for gene in aggregator.genome.members]
-        return Model(self.classify, self.features, members, [aggregator], self.width)
+        return Model(self.classify, self.features, members, [aggregator], self.width, self.balance)
 
     def run(self, sheet: Sheet, tape: Tape) -> None:
         for index, (member, head) in enumerate(zip(self.members, self.first_heads, strict=True)):
@@ -82,7 +84,7 @@ class Model(Struct, dict=True):
         running = self.aggregators[0]
         said = sheet.outputs[first:, running.head]
         if self.classify:
-            return said.copy()
+            return self.balance.restored(said.copy())
         return said + sheet.notes[first:, running.note, None] * _BOUNDS
 
 

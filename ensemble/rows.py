@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import unicodedata
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,11 @@ def read(value: object) -> float | str:
         return _WORDS.get(text.lower(), text)
 
 
+def folded(text: str) -> str:
+    """One spelling for text that differs only in letter case, or in how its accents and spaces are written."""
+    return unicodedata.normalize("NFKC", text).casefold().replace(" ", "_")
+
+
 def code(text: str) -> float:
     """A category's number: a hash, so there is no vocabulary to fill up or to share."""
     digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest()
@@ -41,7 +47,7 @@ def code(text: str) -> float:
 
 def _cell(value: object) -> tuple[float, bool]:
     cell = read(value)
-    return (code(cell), True) if isinstance(cell, str) else (cell, False)
+    return (code(folded(cell)), True) if isinstance(cell, str) else (cell, False)
 
 
 _short_cell = lru_cache(maxsize=1 << 14)(_cell)

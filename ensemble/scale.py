@@ -108,5 +108,7 @@ def _restore(
     for row in range(first_row, len(x)):
         base = numbers[CENTRE] + _base(x, row, root, source, numbers)
         for h in range(head, head + heads):
+            if math.isnan(outputs[row, h, 0]):
+                continue  # a broken form must show as one, and not as the nearest bound
             value = base + numbers[SPREAD] * max(numbers[LEAST], min(outputs[row, h, 0], numbers[MOST]))
             outputs[row, h, 0] = value * abs(value) if root else value

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble.arrays import Floats, Ints, kernel
+from ensemble.balance import is_sampled
 from ensemble.features.table import APART, JOIN
 
 LONGEST_TAPE = 2048
@@ -77,18 +78,20 @@ def cut(
     most_labels: int,
     classes: int,
     learned: int,
-) -> tuple[Ints, Ints, Ints, Ints, Ints]:
+    sampling: tuple[int, int, int],
+) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
     """The longest tape from step `start` that needs nothing to change on the way.
 
-    It may predict the rows from `first` until `last`. It ends after `most_labels`, or before a class
-    beyond the `classes` that the model has (0 for regression). Gives its steps as rows of a sheet,
-    the slots of the earlier rows that come first on that sheet, how many labels were known at each
-    new row, the steps that learn, and the new rows that are left without a label.
+    It may predict the rows from `first` until `last`. It ends once it has learned `most_labels`, or before
+    a class beyond the `classes` that the model has (0 for regression). `sampling` has the number of the
+    next label, and the balance's class and weight. Gives its steps as rows of a sheet, the slots of the
+    earlier rows that come first on that sheet, how many labels had been learned at each new row, the steps
+    with a label, those of them that are learned, and the new rows that are left without a label.
     """
-    stop, predicted, count = start, first, 0
-    earlier, known = np.empty(most_labels, np.int64), np.empty(min(LONGEST_TAPE, last - first), np.int64)
-    learning, old = np.empty(most_labels, np.int64), 0
-    while stop < min(len(slots), start + LONGEST_TAPE) and count < most_labels:
+    stop, predicted, count, arrived, old = start, first, 0, 0, 0
+    end, known = min(len(slots), start + LONGEST_TAPE), np.empty(min(LONGEST_TAPE, last - first), np.int64)
+    earlier, labelled, learning = np.empty((3, end - start), np.int64)
+    while stop < end and count < most_labels:
         if math.isnan(labels[stop]):
             if predicted == last:
                 break
@@ -98,12 +101,15 @@ def cut(
         else:
             if not first <= slots[stop] < predicted:
                 earlier[old], old = slots[stop], old + 1
-            learning[count], count = stop - start, count + 1
+            if is_sampled(labels[stop], sampling[0] + arrived, sampling[1], sampling[2]):
+                learning[count], count = stop - start, count + 1
+            labelled[arrived], arrived = stop - start, arrived + 1
         stop += 1
     rows, waiting, seen = slots[start:stop] - first + old, np.ones(predicted - first, np.bool_), 0
-    for step in learning[:count]:
+    for step in labelled[:arrived]:
         if first <= slots[start + step] < predicted:
             waiting[slots[start + step] - first] = False
         else:
             rows[step], seen = seen, seen + 1
-    return rows, earlier[:old], known[: predicted - first], learning[:count], np.flatnonzero(waiting)
+    known = known[: predicted - first]
+    return rows, earlier[:old], known, labelled[:arrived], learning[:count], np.flatnonzero(waiting)

@@ -10,9 +10,10 @@ from functools import cached_property, lru_cache
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ensemble.arrays import Floats, Ints, kernel
+from ensemble.balance import Balance
 from ensemble.batch import Ticket
 from ensemble.features.columns import Column
 from ensemble.history import realign
@@ -29,6 +30,8 @@ class Layout(Struct, frozen=True, dict=True):
     """Single numbers, such as a detector's state."""
     width: int
     """The classes, or 1 for regression."""
+    balance: Balance = field(default_factory=Balance)
+    """Under which all but the served probabilities were given."""
 
     @cached_property
     def encoded(self) -> bytes:
@@ -78,6 +81,8 @@ class Sheet:
         if had is not mine:
             x, notes = realign(x, had.columns, mine.columns), realign(notes, had.notes, mine.notes)
             outputs = realign(widen(outputs, mine.width), had.heads, mine.heads)
+            if had.balance != mine.balance:
+                outputs[:, 1:] = mine.balance.applied(had.balance.restored(outputs[:, 1:]))
         self.numbers[rows], self.known[rows] = packed[:, 0], packed[:, 1]
         self.x[rows], self.notes[rows], self.outputs[rows] = x, notes, outputs
         return had

@@ -31,6 +31,8 @@ class Snapshot(Struct, dict=True):
     classes: tuple[Label, ...] | None
     not_ready: str | None
     """Why it cannot answer yet, if it cannot."""
+    presence: dict[str, float] = {}
+    """The share of the latest labelled rows that had each feature."""
 
     def predict(self, rows: Rows) -> Predictions:
         model, targets, parts = self.model, self.model.features.targets(rows), []

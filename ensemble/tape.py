@@ -26,9 +26,11 @@ class Tape(NamedTuple):
         labelled = self.labels == self.labels
         return self.rows[labelled], self.labels[labelled]
 
-    def without_labels(self) -> "Tape":
-        rows = self.rows[np.isnan(self.labels)]
-        return Tape(rows, np.full(len(rows), np.nan), self.first_new)
+    def learning_only(self, steps: Ints | list[int]) -> "Tape":
+        """All the predictions, and the labels of these steps alone."""
+        kept = np.isnan(self.labels)
+        kept[steps] = True
+        return Tape(self.rows[kept], self.labels[kept], self.first_new)
 
 
 def next_review(learned: int) -> int:

@@ -79,6 +79,11 @@ class Watch(Struct, dict=True):
         self.count, self.used, self.alarms = 0, 0, self.alarms + 1
         return Change(age, before)
 
+    def forget(self) -> None:
+        """Start again with no alarm: the losses to come are on another scale."""
+        self.count = self.used = 0
+        self._restart([])
+
     def for_serving(self) -> "Watch":
         """Only what says whether it is drifting."""
         return Watch(self.detector, np.zeros(0), count=self.count, alarms=self.alarms)

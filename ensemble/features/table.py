@@ -3,20 +3,23 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features import timeline as line
 from ensemble.features.calendar import CALENDAR, calendar_part
 from ensemble.features.columns import Column, Kind
 from ensemble.features.timeline import Timeline
-from ensemble.rows import LARGEST, Field, Rows
+from ensemble.rows import LARGEST, Field, Rows, code, folded
 from ensemble.tape import Tape
 
 MAX_FEATURES = 1000
+FREELY = 64
+"""With this many features, a further name must come twice to get a column: it may be unique to its event."""
+SIGHTINGS = 1 << 11
 
 # How a new row meets the timeline.
 APART = -1
@@ -41,9 +44,11 @@ class _Plan:
 class Features(Struct, dict=True):
     columns: tuple[Column, ...]
     timeline: Timeline
+    sightings: Ints = field(default_factory=lambda: np.zeros(SIGHTINGS, np.int64))
+    """The marks of the latest fields that had no column, each at its own remainder."""
 
     def set_columns(self, columns: Iterable[Column]) -> None:
-        self.columns = tuple(sorted(set(columns)))
+        self.columns = tuple(sorted(set(columns), key=lambda c: (c.kind, folded(c.feature), c)))
         self.timeline.track([column for column in self.columns if column.given])
         self.__dict__.clear()
 
@@ -67,19 +72,18 @@ class Features(Struct, dict=True):
         )
 
     def targets(self, rows: Rows) -> Ints:
-        """The column for each of the rows' fields, or -1."""
+        """The column for each of the rows' fields or, if it has none, a negative mark made from its name."""
         seen, targets = self._plan.latest_targets
         if seen != rows.fields:
-            targets = np.array([self._plan.fields.get(field, -1) for field in rows.fields], np.int64)
+            places = self._plan.fields
+            targets = np.array([places[f] if f in places else _mark(*f) for f in rows.fields], np.int64)
             self._plan.latest_targets = rows.fields, targets
         return targets
 
     def first_novel(self, rows: Rows, targets: Ints, first: int, last: int) -> int:
         """The first of these rows with a value that has no column and could get one; else `last`."""
-        room, timed = len(self._plan.fields) < MAX_FEATURES, len(self._plan.calendar) > 0
-        return _first_novel(
-            rows.starts, rows.places, rows.values, rows.times, targets, first, last, room, timed
-        )
+        cells, timed = (rows.starts, rows.places, rows.values, rows.times), len(self._plan.calendar) > 0
+        return _first_novel(cells, targets, first, last, len(self._plan.fields), timed, self.sightings)
 
     def novel_columns(self, rows: Rows, row: int) -> list[Column]:
         cells = slice(rows.starts[row], rows.starts[row + 1])
@@ -94,6 +98,7 @@ class Features(Struct, dict=True):
         timeline.count = _fill(
             (rows.starts, rows.places, rows.values, rows.times, rows.keys),
             targets,
+            self.sightings,
             first - tape.first_new,
             (plan.calendar, plan.tracked, plan.recipes),
             (timeline.links, timeline.cells, timeline.heads, timeline.count, timeline.cadence),
@@ -115,27 +120,35 @@ class Features(Struct, dict=True):
     def for_serving(self) -> "Features":
         seasons = [c.span * (line.SEASONS + 1) for c in self.columns if c.kind == Kind.SEASON]
         reach = max([0, *seasons, *(column.span for column in self.columns)])
-        return Features(self.columns, self.timeline.tail(reach + 2 * line.MAX_SPAN))
+        return Features(self.columns, self.timeline.tail(reach + 2 * line.MAX_SPAN), self.sightings[:0])
+
+
+@lru_cache(maxsize=1 << 12)
+def _mark(name: str, text: bool) -> int:
+    return ~(int(code(name)) ^ text)
 
 
 @kernel
 def _first_novel(
-    starts: Ints,
-    places: Ints,
-    values: Floats,
-    times: Floats,
+    rows: tuple[Ints, Ints, Floats, Floats],
     targets: Ints,
     first: int,
     last: int,
-    room: bool,
+    features: int,
     timed: bool,
+    sightings: Ints,
 ) -> int:
+    starts, places, values, times = rows
+    seen = sightings.copy()  # this only looks ahead; `_fill` records
     for row in range(first, last):
         if not timed and math.isfinite(times[row]):
             return row
-        for cell in range(starts[row], starts[row + 1] if room else 0):
-            if targets[places[cell]] < 0 and math.isfinite(values[cell]):
-                return row
+        for cell in range(starts[row], starts[row + 1] if features < MAX_FEATURES else 0):
+            mark = targets[places[cell]]
+            if mark < 0 and math.isfinite(values[cell]):
+                if features < FREELY or seen[mark % SIGHTINGS] == mark:
+                    return row
+                seen[mark % SIGHTINGS] = mark
     return last
 
 
@@ -143,6 +156,7 @@ def _first_novel(
 def _fill(
     rows: tuple[Ints, Ints, Floats, Floats, Ints],
     targets: Ints,
+    sightings: Ints,
     shift: int,
     plan: tuple[Ints, Ints, Ints],
     timeline: tuple[Ints, Floats, Ints, int, float],
@@ -163,8 +177,11 @@ def _fill(
         row = at + shift
         x[at] = math.nan
         for cell in range(starts[row], starts[row + 1]):
-            if targets[places[cell]] >= 0 and math.isfinite(values[cell]):
-                x[at, targets[places[cell]]] = max(-LARGEST, min(values[cell], LARGEST))
+            target = targets[places[cell]]
+            if target >= 0 and math.isfinite(values[cell]):
+                x[at, target] = max(-LARGEST, min(values[cell], LARGEST))
+            elif math.isfinite(values[cell]) and numbers[at] != PEEK:
+                sightings[target % SIGHTINGS] = target
         time = times[row] if math.isfinite(times[row]) else math.nan
         for part in range(len(calendar)):
             x[at, calendar[part, 0]] = calendar_part(time, calendar[part, 1])
