@@ -30,7 +30,7 @@ class _Broker(NamedTuple):
     """Whether its address came from the cluster, and not from the user."""
 
 
-class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+class _Connections(KafkaConnectionManager):
     """Keeps why connections failed. kafka-python retries until its timeout, and then reports only that."""
 
     def __init__(self, net: NetworkSelector, failures: dict[_Broker, Exception], **config: Any) -> None:

@@ -31,7 +31,8 @@ def produce(kafka, topic, events, partitions=1):
 
 
 def lag(service):
-    return {key[1:]: value for key, value in service.metrics().items() if key[0] == "surefoot_lag_events"}
+    """By topic and partition. The exported labels come in the order of their names."""
+    return {(key[2], key[1]): n for key, n in service.metrics().items() if key[0] == "surefoot_lag_events"}
 
 
 def assert_named(service, cause, secrets=()):
@@ -106,7 +107,7 @@ def test_a_concept_reverses(serve, kafka):
     assert metrics["surefoot_promotions_total"] == after["promotions"]
     assert metrics["surefoot_prequential_error"] == after["error"]
     assert metrics["surefoot_failed_searches_total"] == 0
-    eventually(lambda: service.metrics()["surefoot_lag_events", topic, "0"] == 0)
+    eventually(lambda: lag(service) == {(topic, "0"): 0})
 
 
 def test_a_wrong_ca_a_wrong_password_and_a_missing_topic_are_named_and_waited_out(serve, kafka, tmp_path):
