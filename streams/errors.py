@@ -22,4 +22,4 @@ class BadFile(StreamError):
 
 
 class Unavailable(StreamError):
-    """A log or topic cannot be used now. The same call may work later."""
+    """A log, a topic or the schema registry cannot be used now. The same call may work later."""

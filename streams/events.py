@@ -1,26 +1,26 @@
-"""Events, and their JSON form."""
+"""Events, and how messages become them."""
 
 import codecs
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-
-# Unlike msgspec's, this parser reads the NaN that Python producers write for a missing value.
 from pydantic_core import from_json, to_json
 
+from streams.connect import by_schema, is_wrapper
+from streams.debezium import Change, UntypedColumns, change_in, check_untyped_time
 from streams.errors import BadEvent, Skipped
-from streams.log import check_size
+from streams.framing import NoRegistry, Schemas, unframe
+from streams.paths import ABSENT, Flattener, find
 from streams.values import (
     LARGEST,
     Label,
     Task,
     Value,
-    check_features,
     parse_id,
     parse_label,
     parse_name,
+    parse_object,
     parse_time,
     quoted,
 )
@@ -44,84 +44,106 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     served: Served | None = None
 
 
-@dataclass(frozen=True)
 class Decoder:
-    """Reads events whose label, time and key are in the named fields.
+    """Reads events whose label, time, key and id are in the named fields, which may be dotted paths.
 
-    >>> Decoder("regression", target="price").decode(b'{"city": "Oslo", "price": 3}')
-    Event(features={'city': 'Oslo'}, label=3.0, id=None, time=None, key=None, served=None)
+    >>> Decoder("regression", target="price").decode(b'{"shop": {"city": "Oslo"}, "price": 3}')
+    Event(features={'shop.city': 'Oslo'}, label=3.0, id=None, time=None, key=None, served=None)
     """
 
-    task: Task
-    target: str | None = None
-    time: str | None = None
-    key: str | None = None
-    id: str = "id"
-    ignore: tuple[str, ...] = ()
-    registry: Any = None
+    def __init__(
+        self,
+        task: Task,
+        target: str | None = None,
+        time: str | None = None,
+        key: str | None = None,
+        id: str = "id",
+        ignore: Sequence[str] = (),
+        registry: Schemas | None = None,
+    ) -> None:
+        self.task = task
+        self.target, self.time, self.key = (path and _within_row(path) for path in (target, time, key))
+        self.id = _within_row(id)
+        self.ignore = tuple(map(_within_row, ignore))
+        self._label = self.target or "label"
+        # Inside "features", a field that is merely called "id" is a feature like any other.
+        self._own_id = None if id == "id" else self.id
+        self._has_nested_form = "features" not in ignore
+        taken = {self.target, self.time, None if self._own_id == self.key else self._own_id}
+        self._flattener = Flattener(filter(None, taken), self.ignore)
+        self._no_registry = NoRegistry()
+        self._schemas = registry or self._no_registry
+        self._untyped = UntypedColumns()
 
     def decode(self, raw: bytes, label_only: bool = False) -> Event:
-        """The event in one message. Raises BadEvent, Skipped or Unavailable."""
+        """The event in one message. With `label_only`, nothing is taken but its id and its label.
+
+        Raises BadEvent, Skipped, or Unavailable if the same message may be read later.
+        """
         if not raw:
             raise Skipped("a tombstone")
-        event = self.read(parse_object(raw))
-        return self.usable(Event(None, event.label, event.id) if label_only else event)
+        if raw[0]:
+            if self._no_registry.run and not label_only:
+                self._no_registry.run.clear()
+            fields, is_typed = parse_object(raw), False
+        else:
+            body, is_typed = unframe(raw, self._schemas)
+            fields = _object(body)
+        if "payload" in fields and is_wrapper(fields):
+            schema, payload = fields["schema"], fields["payload"]
+            fields, is_typed = _object(by_schema(payload, schema) if schema else payload), bool(schema)
+        if ("op" in fields or "__deleted" in fields or "__op" in fields) and (
+            change := change_in(fields, (self.id, self.time, self.key))
+        ):
+            return self._changed(change, is_typed, label_only)
+        return self._label_event(fields) if label_only else self.usable(self.read(fields))
 
     def read(self, fields: dict[str, Any]) -> Event:
         """Whatever a parsed object holds of an event. It uses up `fields`. Raises BadEvent."""
-        id_ = parse_id(fields.pop(self.id, None))
-        label: object
         if "features" in fields:
-            label, served = fields.get("label"), fields.get("served")
-            target = fields.get(self.target) if self.target else None
-            features = self._unwrap(fields)
-            if features is not None and self.target in features:
-                target = features.pop(self.target)
-            label = target if label is None else label
-        elif self.target in fields:
-            label, served = fields.pop(self.target), None
-            features = fields or None
-        elif id_ is not None and "label" in fields:
-            # Whatever else a label event carries was not known when its row was predicted.
-            label, served, features = fields["label"], None, None
-        else:
-            label, served = None if self.target else fields.pop("label", None), None
-            features = fields or None
-
-        label = parse_label(label, self.task)
-        if features is None:
-            return Event(None, label, id_)
-        return self._event(features, label, id_, None if served is None else self._served(served))
+            if "served" in fields and fields.keys() == {"id", "features", "served"}:
+                # The form that `encode_served` writes means the same under any settings.
+                served = None if fields["served"] is None else self._served(fields["served"])
+                return self._event(_inner(fields) or {}, None, parse_id(fields["id"]), served)
+            if self._has_nested_form:
+                return self._nested(fields)
+        if "label" in fields and (self.target is None or find(fields, self.target, ABSENT) is ABSENT):
+            label, id_ = parse_label(fields["label"], self.task), self._label_id(fields)
+            if id_ is not None and label is not None:
+                # Whatever else a label event carries was not known when its row was predicted.
+                return Event(None, label, id_)
+        return self._flat(fields)
 
     def usable(self, event: Event) -> Event:
         """The event, if it can be learned or joined. Raises BadEvent."""
         if event.label is None and event.id is None:
-            name = quoted(self.target or "label")
-            raise BadEvent(f"the event has no {name} to learn and no id to wait under")
+            raise BadEvent(f"the event has no {quoted(self._label)} to learn and no {self.id} to wait under")
         if event.features is None and (event.label is None or event.id is None):
-            raise BadEvent(f"the event has no features and no {'label' if event.label is None else 'id'}")
+            raise BadEvent(f"the event has no features and no {'label' if event.label is None else self.id}")
         return event
 
     def row(self, fields: Mapping[str, Any]) -> Event:
-        """A row to predict: bare features or `{"features": ...}`, with an optional `id`. Raises BadEvent."""
-        features = dict(fields)
-        id_ = parse_id(features.pop(self.id, None))
-        if "features" in features:
-            features = dict(self._unwrap(features) or {})
-        if self.target is not None:
-            features.pop(self.target, None)
-        return self._event(features, None, id_, None)
+        """A row to predict: bare features or `{"features": ...}`, with an optional id. Raises BadEvent."""
+        row = dict(fields)
+        if "features" in row and self._has_nested_form:
+            inner = dict(_inner(row) or {})
+            return self._event(inner, None, self._nested_id(row, inner), beside=row)
+        return self._event(row, None, self._take_id(row))
 
     def encode_served(self, row: Event, answer: Served | None) -> bytes:
         """The event that says: this row, which has an id, was served with this answer."""
-        features = row.features or {}
+        features = dict(row.features or {})
         if self.time is not None:
-            features = {**features, self.time: row.time}
+            features[self.time] = row.time
+        if self.key is not None and row.key is not None:
+            features.setdefault(self.key, row.key)
         return msgspec.json.encode({"id": row.id, "features": features, "served": answer})
 
     @staticmethod
     def split(body: bytes) -> list[bytes]:
         """The raw events in a JSON object, a JSON array or JSON Lines. A broken line loses no other."""
+        if body.startswith(b"\0"):
+            return [body]
         body = body.removeprefix(codecs.BOM_UTF8).strip()
         try:
             whole = from_json(body)
@@ -131,25 +153,91 @@ class Decoder:
             return [body] if lines and lines[0] in (b"[", b"{") else lines
         return [to_json(item) for item in whole] if isinstance(whole, list) else [body]
 
-    def _unwrap(self, fields: dict[str, Any]) -> dict[str, Any] | None:
-        """The nested features, with the time and the key if those were sent beside them."""
-        features = fields["features"]
-        if features is None:
-            return None
-        if not isinstance(features, dict):
-            raise BadEvent(f'"features" must be an object of names and values, not {quoted(features)}')
-        for name in (self.time, self.key):
-            if name in fields and name not in features:
-                features = {**features, name: fields[name]}
-        return features
+    def _flat(self, row: dict[str, Any]) -> Event:
+        id_ = self._take_id(row)
+        label = parse_label(_take(row, self._label), self.task)
+        event = self._event(row, label, id_)
+        return event if event.features or event.time is not None or event.key else Event(None, label, id_)
+
+    def _nested(self, fields: dict[str, Any]) -> Event:
+        inner = _inner(fields)
+        label, id_ = self._nested_label(fields, inner or {}), self._nested_id(fields, inner or {})
+        return Event(None, label, id_) if inner is None else self._event(inner, label, id_, None, fields)
+
+    def _label_event(self, fields: dict[str, Any]) -> Event:
+        if isinstance(inner := fields.get("features"), dict):
+            label, id_ = self._nested_label(fields, inner), self._nested_id(fields, inner)
+        else:
+            label = parse_label(find(fields, self._label, fields.get("label")), self.task)
+            id_ = self._label_id(fields)
+        if label is None or id_ is None:
+            raise BadEvent(f"the label event has no {quoted(self._label if label is None else self.id)}")
+        return Event(None, label, id_)
+
+    def _changed(self, change: Change, is_typed: bool, label_only: bool) -> Event:
+        """A table's row. The join makes its label the answer to the row as it was last seen without one."""
+        row = change.row
+        if change.before and find(change.before, self._label) not in (None, ""):
+            raise Skipped("an update to a row that had its label already")
+        if not (is_typed or change.is_document):
+            self._read_untyped(row, label_only)
+        if label_only and find(row, self._label) in (None, ""):
+            raise Skipped("a row that has no label yet")
+        event = self._label_event(row) if label_only else self.usable(self._flat(row))
+        if change.is_update and event.id is None and not change.before:
+            raise BadEvent(
+                f"the update has no {quoted(self.id)}, so its row may have been learned already; "
+                "name the table's key with --id"
+            )
+        return event
+
+    def _read_untyped(self, row: dict[str, Any], label_only: bool) -> None:
+        for name, value in row.items():
+            if name == self.id:
+                # Base64 names a row as well as the number would.
+                row[name] = self._untyped.read(name, value) if isinstance(value, dict) else value
+            elif name == self._label or not (label_only or self._flattener.ignores(name)):
+                row[name] = self._untyped.read(name, value)
+        if self.time is not None and not label_only:
+            check_untyped_time(self.time, find(row, self.time))
+
+    def _take_id(self, row: dict[str, Any]) -> str | None:
+        return parse_id(find(row, self.id) if self.id == self.key else _take(row, self.id))
+
+    def _label_id(self, fields: dict[str, Any]) -> str | None:
+        """A label event with nothing else in it may call its id "id" under any settings."""
+        return parse_id(find(fields, self.id, fields.get("id") if len(fields) == 2 else None))
+
+    def _nested_id(self, fields: dict[str, Any], inner: dict[str, Any]) -> str | None:
+        id_ = fields.get("id")
+        if self._own_id is not None:
+            id_ = find(inner, self._own_id, find(fields, self._own_id, id_))
+        return parse_id(id_)
+
+    def _nested_label(self, fields: dict[str, Any], inner: dict[str, Any]) -> Label | None:
+        label = fields.get("label")
+        if label is None and self.target is not None:
+            label = find(inner, self.target, find(fields, self.target))
+        return parse_label(label, self.task)
 
     def _event(
-        self, features: dict[str, Any], label: Label | None, id_: str | None, served: Served | None
+        self,
+        row: dict[str, Any],
+        label: Label | None,
+        id_: str | None,
+        served: Served | None = None,
+        beside: dict[str, Any] | None = None,
     ) -> Event:
-        time = None if self.time is None else parse_time(features.pop(self.time, None))
-        check_features(features)
-        key = None if self.key is None else parse_name(features.get(self.key), "key")
-        return Event(features, label, id_, time, key, served)
+        """The time and the key may be in the row or `beside` it."""
+        time = key = None
+        if self.key is not None:
+            value = find(row, self.key, ABSENT)
+            if value is ABSENT and beside and (value := find(beside, self.key, ABSENT)) is not ABSENT:
+                row[self.key] = value
+            key = None if value is ABSENT else parse_name(value, "key")
+        if self.time is not None:
+            time = parse_time(_take(row, self.time, find(beside, self.time) if beside else None))
+        return Event(self._flattener.features(row), label, id_, time, key, served)
 
     def _served(self, answer: object) -> Served:
         try:
@@ -165,13 +253,26 @@ class Decoder:
         raise BadEvent(f'"served" is not an answer of a {self.task} model: {quoted(answer)}')
 
 
-def parse_object(raw: bytes) -> dict[str, Any]:
-    """The JSON object in a message or a line. Raises BadEvent."""
-    check_size(raw)
-    try:
-        fields = from_json(raw, cache_strings="keys")
-    except ValueError as error:
-        raise BadEvent(f"not JSON: {error}" if raw.strip() else "the message is empty") from None
-    if not isinstance(fields, dict):
-        raise BadEvent(f"an event is a JSON object, not {quoted(fields)}")
-    return fields
+def _within_row(path: str) -> str:
+    """`features.x` is the field that a flat event, and so the model, calls `x`."""
+    return path.removeprefix("features.") or path
+
+
+def _take(row: dict[str, Any], path: str, default: Any = None) -> Any:
+    """Removing a field keeps the row on the flattener's quick path. It leaves out the nested ones itself."""
+    return find(row, path, default) if "." in path else row.pop(path, default)
+
+
+def _inner(fields: dict[str, Any]) -> dict[str, Any] | None:
+    features = fields["features"]
+    if features is None or isinstance(features, dict):
+        return features
+    raise BadEvent(f'"features" must be an object of names and values, not {quoted(features)}')
+
+
+def _object(body: object) -> dict[str, Any]:
+    if body is None:
+        raise Skipped("a tombstone")
+    if not isinstance(body, dict):
+        raise BadEvent(f"an event is an object or a record, not {quoted(body)}")
+    return body

@@ -2,18 +2,26 @@
 
 import json
 import math
+import re
 import sys
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
+
+# Unlike msgspec's, this parser reads the NaN that Python producers write for a missing value.
+from pydantic_core import from_json
 
 from streams.errors import BadEvent
+from streams.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from streams.log import check_size
 
 Task = Literal["regression", "classification"]
 Label = bool | int | float | str
 Value = Label | None
 
 LARGEST = sys.float_info.max
-MAX_ID_LENGTH = 1_000
+_NUMBER = int | float
+_NUMERIC = int | float | str
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
 _LAST_SECOND = 1e11  # The year 5138. A larger count is in a finer unit.
 _FIRST_SECOND = datetime.min.replace(tzinfo=UTC).timestamp()
@@ -22,12 +30,25 @@ _FIRST_SECOND = datetime.min.replace(tzinfo=UTC).timestamp()
 def quoted(value: object) -> str:
     """A user's value for a message: short, and on one line."""
     text = json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= 60 else f"{text[:57]}..."
+    # A lone surrogate would make the message itself impossible to encode.
+    return (text if len(text) <= 60 else f"{text[:57]}...").encode(errors="backslashreplace").decode()
+
+
+def parse_object(raw: bytes) -> dict[str, Any]:
+    """The JSON object in a message or a line. Raises BadEvent."""
+    check_size(raw)
+    try:
+        fields = from_json(raw, cache_strings="keys")
+    except ValueError as error:
+        raise BadEvent(f"not JSON: {error}" if raw.strip() else "the message is empty") from None
+    if not isinstance(fields, dict):
+        raise BadEvent(f"an event is a JSON object, not {quoted(fields)}")
+    return fields
 
 
 def number(value: object) -> float | None:
     """The number that a value is or spells, if any. It may be NaN or infinite."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, _NUMERIC):
         return None
     try:
         return float(value)
@@ -37,28 +58,62 @@ def number(value: object) -> float | None:
         return math.inf
 
 
+def check_text(text: str, what: str, limit: int) -> None:
+    if len(text) > limit:
+        raise BadEvent(f"{what} {quoted(text[:60])} is longer than {limit:,} characters")
+    if not text.isascii() and _SURROGATE.search(text):
+        raise BadEvent(f"{what} {quoted(text)} is not valid Unicode")
+
+
+def are_plain(features: dict[str, Any]) -> bool:
+    """A quick test that most rows pass, and none that `check_features` would refuse."""
+    for value in features.values():
+        kind = type(value)
+        if kind is float:
+            if value - value:  # NaN, unless the value is finite.
+                return False
+        elif kind is str:
+            if len(value) > MAX_TEXT_LENGTH or not (value.isascii() or value.isprintable()):
+                return False
+        elif kind is int:
+            if value.bit_length() > 64:
+                return False
+        elif not (value is None or kind is bool):
+            return False
+    return len(features) <= MAX_FEATURES
+
+
 def check_features(features: dict[str, Value]) -> None:
     """Refuse what is neither a number, text, a boolean nor missing. NaN is missing."""
+    if are_plain(features):
+        return
     for name, value in features.items():
-        if type(value) is float or type(value) is int:
+        if isinstance(value, str):
+            check_text(value, f"feature {quoted(name)}: the text", MAX_TEXT_LENGTH)
+        elif isinstance(value, int | float):
             if abs(value) > LARGEST:
                 raise BadEvent(f"feature {quoted(name)} is not a finite number")
-        elif not (value is None or isinstance(value, Label)):
-            raise BadEvent(f"feature {quoted(name)} is nested; send a number, text, true, false or null")
+        elif value is not None:
+            raise BadEvent(f"feature {quoted(name)} is not a number, text, true, false or null")
 
 
 def parse_label(value: object, task: Task) -> Label | None:
     """A label for the task, or None for null and empty text. Zero and false are labels."""
+    if type(value) is float and not value - value:
+        return value
     if value is None or value == "":
         return None
-    amount = number(value)
     if task == "regression":
+        amount = number(value)
         if amount is None or not math.isfinite(amount):
             raise BadEvent(
                 f"label {quoted(value)} is not a {'number' if amount is None else 'finite number'}"
             )
         return amount
-    if isinstance(value, str | bool) or (isinstance(value, int | float) and abs(value) <= LARGEST):
+    if isinstance(value, str):
+        check_text(value, "label", MAX_NAME_LENGTH)
+        return value
+    if isinstance(value, _NUMBER) and abs(value) <= LARGEST:
         return value
     raise BadEvent(f"label {quoted(value)} is not a class; send text, a finite number, true or false")
 
@@ -68,19 +123,21 @@ def parse_name(value: object, what: str) -> str | None:
     if value is None or value == "" or value != value:
         return None
     if isinstance(value, str):
-        return value
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, int | float):
-        return json.dumps(value)
-    raise BadEvent(f"{what} {quoted(value)} is neither text nor a number")
+        name = value
+    elif type(value) is int or (isinstance(value, float) and value.is_integer()):
+        name = str(int(value))
+    elif isinstance(value, _NUMBER):
+        name = json.dumps(value)
+    elif isinstance(value, bytes):
+        name = value.hex()
+    else:
+        raise BadEvent(f"{what} {quoted(value)} is neither text nor a number")
+    check_text(name, what, MAX_NAME_LENGTH)
+    return name or None
 
 
 def parse_id(value: object) -> str | None:
-    name = parse_name(value, "id")
-    if name is not None and len(name) > MAX_ID_LENGTH:
-        raise BadEvent(f"id {quoted(name)} is longer than {MAX_ID_LENGTH:,} characters")
-    return name
+    return None if value is None else parse_name(value, "id")
 
 
 def parse_time(value: object) -> float | None:
