@@ -1,7 +1,7 @@
 """Avro messages, read by fastavro in bounded time and memory.
 
-fastavro trusts its input: five bytes can ask it for a billion nulls, and a recursive type can overflow
-its stack. So it gets a copy of the writer's schema that has no recursion and that counts what is read.
+Nulls and records take no bytes, and a recursive type has no bottom. So fastavro gets a copy of the
+writer's schema that has no recursion and that counts what is read.
 """
 
 import io
@@ -23,8 +23,13 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErro
 _HOOK = "surefoot"
 _reading = threading.local()
 
+
+def _apply_hook(value: Any, schema: Any, _: Any) -> Any:
+    return schema[_HOOK](value)
+
+
 for _type in ("null", "int", "long", "bytes", "fixed", "record"):
-    LOGICAL_READERS[f"{_type}-{_HOOK}"] = lambda value, schema, _: schema[_HOOK](value)
+    LOGICAL_READERS[f"{_type}-{_HOOK}"] = _apply_hook
 
 
 class AvroReader:

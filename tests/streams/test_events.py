@@ -64,7 +64,7 @@ def test_spellings_of_a_time_agree(time):
 @pytest.mark.parametrize(
     ("document", "reason"),
     [
-        (b"", "empty"),
+        (b" ", "empty"),
         (b"\xff\x00", "not JSON"),
         (b"[" * 5_000, "not JSON"),
         (b'{"x": 1e999, "price": 3}', 'feature "x" is not a finite number'),
@@ -79,7 +79,13 @@ def test_spellings_of_a_time_agree(time):
         ({"id": ["a"], "x": 1}, "neither text nor a number"),
         ({"id": "a" * 1_001, "x": 1}, "longer than 1,000"),
         ({"features": [1], "label": 3}, '"features" must be an object'),
-        ({"x": {"y": 1}, "price": 3}, 'feature "x" is nested'),
+        ({"x": {"y": 1}, "x.y": 2, "price": 3}, 'both named "x.y"'),
+        ({"x": [0] * 1_001, "price": 3}, "more than 1,000 features"),
+        (b'{"price": 3, "x": ' + b"[" * 32 + b"]" * 32 + b"}", "more than 32 levels"),
+        ({"x" * 1_001: 1, "price": 3}, "the name .* longer than 1,000"),
+        ({"x": "a" * 100_001, "price": 3}, 'feature "x".* longer than 100,000'),
+        ({"shop": "a" * 1_001, "price": 3}, "key .* longer than 1,000"),
+        ({"x": "\ud800", "price": 3}, "not JSON"),
         ({"at": "noon", "price": 3}, 'time "noon"'),
         ({"id": "a", "features": {}, "served": "high"}, '"served"'),
         ({"x": "a" * 1_000_000, "price": 3}, "the limit is 1,000,000"),
@@ -91,7 +97,7 @@ def test_a_bad_event_names_its_cause(document, reason):
         decode(PRICES, document)
 
 
-@given(st.sampled_from([PRICES, CLASSES]), st.dictionaries(names, documents) | st.binary())
+@given(st.sampled_from([PRICES, CLASSES]), st.dictionaries(names, documents) | st.binary(min_size=1))
 def test_any_input_is_a_usable_event_or_a_one_line_reason(decoder, document):
     try:
         event = decode(decoder, document)
@@ -132,3 +138,15 @@ def test_the_demo_stream_is_seeded_and_decodes():
     first, again, other = (list(islice(demo_events(seed), 50)) for seed in (1, 1, 2))
     assert first == again != other
     assert all(decode(Decoder("regression", TARGET), event).label > 0 for event in first)
+
+
+def test_nested_fields_have_dotted_names_and_served_rows_survive_them():
+    decoder = Decoder("regression", "out.y", "meta.at", "meta.shop", "meta.no", ["meta", "junk"])
+    meta = {"no": 7, "at": 60, "shop": "north", "host": "a"}
+    fields = {"meta": meta, "id": 1, "c": {"age": 3, "tags": ["a"]}, "junk": [0] * 5_000, "out": {"y": 2}}
+    features = {"id": 1, "c.age": 3, "c.tags.0": "a"}
+    assert decode(decoder, fields) == Event(features, 2, "7", 60, "north")
+    row = decoder.row(fields)
+    assert row == decoder.row(features | {f"meta.{name}": value for name, value in meta.items()})
+    assert decoder.decode(decoder.encode_served(row, 1.5)) == Event(features, None, "7", 60, "north", 1.5)
+    assert decoder.decode(json.dumps(fields).encode(), label_only=True) == Event(None, 2, "7")
