@@ -34,7 +34,8 @@ with atheris.instrument_imports(include=["streams", "service.checkpoints", "serv
 _TYPES = {
     "y": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
     "at": {"type": "long", "logicalType": "timestamp-millis"},
-    "list": {"type": "array", "items": "null"},
+    # Not bare nulls: counting those up to the limit would take most of the run.
+    "list": {"type": "array", "items": ["null", "int"]},
     "map": {"type": "map", "values": ["string", "double"]},
     "next": ["null", "Row"],
 }
