@@ -1,7 +1,6 @@
 """Labels as numbers: a regression label is itself, and a class is its place in the order first seen."""
 
 import math
-import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,7 +10,7 @@ from msgspec import Struct
 
 from ensemble.arrays import Floats
 from ensemble.batch import Label
-from ensemble.rows import LARGEST, read
+from ensemble.rows import LARGEST, folded, read
 
 MAX_CLASSES = 256
 
@@ -71,7 +70,8 @@ def _identity(label: Label) -> object:
     # Long integer codes that differ only past a float's precision are different classes.
     if isinstance(value, float) and abs(value) >= 2**53 and str(label).strip().lstrip("-").isdecimal():
         return str(label).strip()
-    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
+    # "Yes" and "YES" are one class, but "a" and "A" may well be two.
+    return folded(value) if isinstance(value, str) and len(value) > 1 else value
 
 
 def _number(label: Label) -> float:

@@ -61,7 +61,7 @@ class Learner:
         self._suspects = resources.enter_context(closing(Suspects(folder.suspects)))
         searches = Searches(wait=False, method=search_method(settings))
         self._searches = resources.enter_context(searches) if settings.search else None
-        self._intake = Intake(
+        self.intake = Intake(
             decoder_for(settings),
             resources.enter_context(closing(Join(folder.join, checkpoint.place.join, settings.join_window))),
             recovery.engine_of(checkpoint),
@@ -74,22 +74,25 @@ class Learner:
         self._outage: str | None = None
 
     def run(self) -> None:
-        self._publish()
-        if self._place.positions is not None:
-            self._patiently(self._source.seek, self._place.positions)
+        self.start()
         while not self._stopping:
             self.step()
         self.checkpoint()
 
+    def start(self) -> None:
+        self.publish()
+        if self._place.positions is not None:
+            self._patiently(self._source.seek, self._place.positions)
+
     def step(self) -> None:
         """Learn one batch, and publish and checkpoint if those are due."""
-        wait = self._snapshots.pause if self._intake.model_changed else _IDLE_SECONDS
+        wait = self._snapshots.pause if self.intake.model_changed else _IDLE_SECONDS
         for group in self._suspects.groups(self._patiently(self._source.poll, _BATCH_EVENTS, wait)):
             self._patiently(self._take, group)
-        self._patiently(self._intake.outputs.flush)
+        self._patiently(self.intake.outputs.flush)
         if not self._snapshots.pause:
             self._lag = self._patiently(self._source.lag)
-            self._publish()
+            self.publish()
         if time.monotonic() >= self._checkpoint_due:
             self.checkpoint()
 
@@ -98,7 +101,7 @@ class Learner:
 
     def checkpoint(self) -> None:
         """Outputs are flushed by now, and the join is synced first: a checkpoint vouches for both."""
-        positions, intake = self._patiently(self._source.positions), self._intake
+        positions, intake = self._patiently(self._source.positions), self.intake
         if positions != self._place.positions:
             self._place = Place(positions, intake.join.save())
             checkpoint = recovery.capture(self._settings, intake.engine, self._place, self._tally())
@@ -114,13 +117,13 @@ class Learner:
     def _take(self, group: Sequence[Record]) -> None:
         if verdict := self._suspects.verdict(group):
             logger.error("Offset %d of partition %d is a dead letter.", group[0].offset, group[0].partition)
-            self._intake.reject(group[0], verdict)
+            self.intake.reject(group[0], verdict)
             return
         with self._suspects.in_hand(group):
-            self._intake.take(group)
+            self.intake.take(group)
 
-    def _publish(self) -> None:
-        intake = self._intake
+    def publish(self) -> None:
+        intake = self.intake
         report = Report(
             model=intake.engine.status(),
             totals=self._tally(),
@@ -135,7 +138,7 @@ class Learner:
 
     def _tally(self) -> Totals:
         """The totals, with the counts that the source and the searches keep from their own start."""
-        totals = self._intake.totals
+        totals = self.intake.totals
         totals.gaps = self._restored.gaps + self._source.gaps
         if self._searches is not None:
             totals.failed_searches = self._restored.failed_searches + self._searches.failures
@@ -153,7 +156,7 @@ class Learner:
                 if self._outage != str(error):
                     logger.warning("Waiting: %s", error)
                 self._outage = str(error)
-                self._publish()
+                self.publish()
                 time.sleep(_RETRY_SECONDS)
             else:
                 if self._outage is not None:

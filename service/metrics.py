@@ -41,6 +41,7 @@ class Metrics(Collector):
         version, snapshot, report = self._worker.served()
         model, totals, join = report.model, report.totals, report.join
         supervisor = self._worker.supervisor
+        never_sent = self._worker.absences.never_sent(snapshot.presence)
         for name, text, count in (
             ("events_learned", "Labels that the served snapshot has learned.", model.events_learned),
             ("events_rejected", "Broken events, by any way in.", self._worker.events_rejected(report)),
@@ -64,6 +65,7 @@ class Metrics(Collector):
             ("prequential_error", "Recent RMSE, or share of wrong classes.", model.error),
             ("model_version", "The version of the served snapshot.", version),
             ("model_ready", "Whether /predict can answer.", not snapshot.not_ready),
+            ("features_never_sent", "Features of labelled rows that /predict never gets.", len(never_sent)),
             ("searching", "Whether a search is running.", model.searching),
             ("challenger", "Whether a challenger is on trial.", model.challenger),
             ("rows_waiting", "Rows that wait for their label.", join.rows_waiting),

@@ -4,11 +4,12 @@ from typing import Any
 
 import msgspec
 
+from service.absences import Absences
 from service.snapshots import Served
 from service.supervisor import Supervisor
 
 
-def describe(served: Served, supervisor: Supervisor, rejected: int) -> dict[str, Any]:
+def describe(served: Served, supervisor: Supervisor, rejected: int, absences: Absences) -> dict[str, Any]:
     version, snapshot, report = served
     totals, join = report.totals, report.join
     lag = {f"{topic}/{partition}".lstrip("/"): count for (topic, partition), count in report.lag.items()}
@@ -16,6 +17,7 @@ def describe(served: Served, supervisor: Supervisor, rejected: int) -> dict[str,
         **msgspec.structs.asdict(report.model),
         "model_version": version,
         "not_ready": snapshot.not_ready,
+        "features_never_sent": absences.never_sent(snapshot.presence),
         "events_rejected": rejected,
         "events_skipped": totals.skipped,
         "dead_letters": totals.dead_letters,

@@ -7,6 +7,7 @@ import msgspec
 
 from ensemble import Answer, Predictions, Review, Snapshot
 from ensemble.labels import Labels
+from service.absences import Absences
 from service.answers import Prediction, answers_of
 from service.backlog import Backlog
 from service.bodies import check_count, check_values, too_large
@@ -60,6 +61,7 @@ class Worker:
     ) -> None:
         self.backlog = Backlog(snapshots, max_backlog)
         self.snapshots = snapshots
+        self.absences = Absences()
         self.rejections = rejections
         self.supervisor = supervisor
         self._decoder = decoder
@@ -97,6 +99,7 @@ class Worker:
         for answer, row, review in zip(scored.answers, rows, reviews, strict=False):
             answer.id, answer.model_version = row.id, version
             answer.unknown, answer.missing = review.unknown, review.missing
+            self.absences.note(review.missing)
         # A row with an id is logged even before the first model, or its label could never make one.
         for index, row in enumerate(rows):
             if row.id is not None:
@@ -145,7 +148,7 @@ class Worker:
 
     def status(self) -> dict[str, Any]:
         served = self.served()
-        return describe(served, self.supervisor, self.events_rejected(served.report))
+        return describe(served, self.supervisor, self.events_rejected(served.report), self.absences)
 
     def _classes(self) -> Labels | None:
         """A copy of the served model's classes, for a request to add its own to."""

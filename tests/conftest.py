@@ -1,25 +1,43 @@
 import os
 import shutil
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from tests.kafka.broker import Broker
+from tests.prometheus import Prometheus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+def need(reason, *programs):
+    """Skip the test if a program is missing; in CI, fail it."""
+    if missing := [program for program in programs if not shutil.which(program)]:
+        end = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        end(f"{reason}; not on PATH: {', '.join(missing)}")
+
+
+@pytest.fixture
+def prometheus(tmp_path):
+    """Starts a real Prometheus on a service's port, and waits for its first scrape."""
+    need("this test needs Prometheus", "prometheus")
+    with ExitStack() as stack:
+
+        def start(port):
+            server = stack.enter_context(closing(Prometheus(tmp_path, port)))
+            server.wait_for_scrape()
+            return server
+
+        yield start
+
+
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
     """A real broker, shared by all tests: one that stops it starts it again."""
-    missing = [tool for tool in ("java", "mvn") if not shutil.which(tool)]
-    if missing:
-        reason = f"the Kafka broker needs Java 17 and Maven; not on PATH: {', '.join(missing)}"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason)
-        pytest.skip(reason)
+    need("the Kafka broker needs Java 17 and Maven", "java", "mvn")
     broker = Broker(tmp_path_factory.mktemp("kafka"))
     broker.start()
     yield broker

@@ -1,7 +1,6 @@
 """What the declarations of settings are made of."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -21,9 +20,6 @@ Name = Annotated[str, Field(min_length=1)]
 TaskName = Literal["regression", "classification"]
 TASK = Flag("regression|classification")
 Port = Annotated[int, Field(ge=1, le=65535, description="The port to listen on."), Flag("P")]
-File = Annotated[
-    Path, Field(description="A CSV or JSON Lines file, one event a row."), Flag("FILE", positional=True)
-]
 Target = Annotated[Name, Field(description="The column that holds the label."), Flag("NAME")]
 Seed = Annotated[int, Field(ge=0, lt=2**32, description="The seed of every random choice."), Flag("S")]
 BackendName = Literal["builtin", "flaml", "tpot", "autogluon", "pycaret", "autosklearn"]
