@@ -66,7 +66,7 @@ def run(folder: Path, seed: int, kills: int, restarts: int) -> dict[str, int]:
         stack.callback(broker.stop)
         topic = broker.create_topic(partitions=3)
         flags = ["--kafka", broker.address, "--topic", topic, "--checkpoint-interval", 0.2, "--no-search"]
-        service = Service(folder, "serve", "--task", "regression", "--data-dir", folder / "data", *flags)
+        service = Service(folder, "serve", "--task", "regression", "--data-dir", folder / "model", *flags)
         stack.enter_context(closing(service.start()))
         for trouble, part in zip(troubles, parts(messages(rng), len(troubles)), strict=True):
             # Most kills wait until the learner is at work; the others find it starting.
@@ -88,7 +88,7 @@ def run(folder: Path, seed: int, kills: int, restarts: int) -> dict[str, int]:
         status = service.until(lambda status: status["events_learned"] >= EVENTS)
         eventually(lambda: not any(service.status()["source"]["lag"].values()))
         service.stop()
-    history = engine_of(Checkpoints(folder / "data" / "checkpoints").restore()).core.history
+    history = engine_of(Checkpoints(folder / "model" / "checkpoints").restore()).core.history
     serials = history.x[history.latest(history.size), history.columns.index(Column(Kind.NUMBER, "serial"))]
     times = Counter(serials.astype(int).tolist())
     return {

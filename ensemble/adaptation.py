@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
 from msgspec import Struct, field
 
 from ensemble import balance
@@ -12,7 +13,6 @@ from ensemble.concepts import LEAST_ROWS, Ranges
 from ensemble.features import choice
 from ensemble.features.columns import Column
 from ensemble.features.table import Features
-from ensemble.features.timeline import Timeline
 from ensemble.genome import Genome
 from ensemble.history import History
 from ensemble.losses import negligible
@@ -34,6 +34,8 @@ class Adaptation(Struct):
     seed: int
     learned: int = 0
     """All the labels so far. The history counts only those that the balance samples."""
+    varied: bool = False
+    """Whether it had learned two classes by the last review."""
     scores: Scores = field(default_factory=Scores)
     plan: SearchPlan = field(default_factory=SearchPlan)
     trial: Trial | None = None
@@ -42,16 +44,18 @@ class Adaptation(Struct):
     notices: list[Notice] = []
 
     @classmethod
-    def new(cls, classify: bool, genome: Genome, seed: int) -> "Adaptation":
-        model = Model(classify, Features((), Timeline.empty()), [], [])
+    def new(cls, classify: bool, genome: Genome, seed: int, features: Features) -> "Adaptation":
+        model = Model(classify, features, [], [])
         model.add("0", genome, seed)
-        return cls(model, History.empty(), seed)
+        return cls(model, History.empty(features.columns), seed)
 
-    def remember(self, sheet: Sheet, tape: Tape, labelled: Ints, learning: Ints) -> None:
-        """Score the tape's `labelled` steps, and keep those that the model was `learning` from."""
-        self.history.append(sheet.x, tape.rows[learning], tape.labels[learning], sheet.known, sheet.numbers)
-        self.scores.record(sheet.outputs, tape, labelled, learning, self.model.watched, self.model.classify)
-        self.learned += len(labelled)
+    def remember(self, sheet: Sheet, tape: Tape, steps: Ints, weights: Floats | None) -> None:
+        """Keep the tape's steps that the model has learned from."""
+        history, model = self.history, self.model
+        history.append(sheet.x, tape.rows[steps], tape.labels[steps], sheet.known, sheet.numbers)
+        if weights is not None:
+            history.weights[history.latest(len(steps))] = weights[steps]
+        self.scores.record(sheet.outputs, tape, steps, model.watched, model.classify)
 
     def widen(self, width: int) -> None:
         self.model.width = width
@@ -67,7 +71,7 @@ class Adaptation(Struct):
 
     def review(self, searcher: Searcher | None) -> list[Notice]:
         model, losses = self.model, self.scores.take()
-        if choice.is_due(self.history.count):
+        if choice.is_due(self.history.count, model.features.key is not None):
             self._revise_columns()
         members = len(model.members)
         self._review_parts(losses[:members], losses[members:])
@@ -92,6 +96,7 @@ class Adaptation(Struct):
 
     def _rebalance(self) -> None:
         model, history, slots = self.model, self.history, self.history.latest(balance.LOOKED_AT)
+        self.varied = self.varied or bool(np.ptp(history.y[slots]))
         revised = model.balance.revised(history.y[slots], history.weights[slots])
         if revised != model.balance:
             model.balance = history.balance = revised
@@ -195,6 +200,11 @@ class Adaptation(Struct):
         running = self.model.aggregators[0]
         if not any(member.pipeline for member in self.model.members) or not running.ready:
             return f"no model yet: it needs {LEAST_ROWS} labelled events and has learned {self.history.count}"
+        if self.model.classify and not (self.varied or np.ptp(self.history.y[: self.history.size])):
+            return (
+                "no model yet: every label so far has been of one class; "
+                "if the other is never reported, set --default-label and --label-timeout"
+            )
         return None
 
     def member_statuses(self) -> list[MemberStatus]:

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct, field, structs
 
-from ensemble import blend
+from ensemble import blend, intervals
 from ensemble.arrays import Floats, Ints
 from ensemble.blend import Blend
 from ensemble.catalogue import BLEND, LEARNERS
@@ -85,7 +85,7 @@ class Aggregator(Struct):
 
     @property
     def notes(self) -> list[str]:
-        return [f"{self.name}/reach", f"{self.name}/disagreement"]
+        return [f"{self.name}/{note}" for note in intervals.NOTES]
 
     @property
     def cost(self) -> float:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ensemble.arrays import Floats, Ints
+from ensemble.decision import NO_THRESHOLD, choose_all
 from ensemble.rows import Rows
 
 Task = Literal["regression", "classification"]
@@ -56,14 +57,20 @@ class Predictions:
     """(rows, 3) of prediction, lower and upper bound; or (rows, classes) of probabilities."""
     classes: tuple[Label, ...] | None
     """The columns' classes, in the order first seen; None for regression."""
+    decision: tuple[int, float] = NO_THRESHOLD
+    """A class's column, and the probability from which it is the answer. Below it, the likeliest other is."""
+
+    def choices(self) -> Ints:
+        """Each row's class, as a column."""
+        return choose_all(np.ascontiguousarray(self.values), *self.decision)
 
     def points(self) -> list[Label | None]:
-        """Each row's number or likeliest class; None before the first model."""
+        """Each row's number or class; None before the first model."""
         if self.classes is None:
             return [None if value != value else value for value in self.values[:, 0].tolist()]
         if not self.classes:
             return [None] * len(self.values)
-        best = np.where(np.isnan(self.values[:, 0]), -1, self.values.argmax(axis=1))
+        best = np.where(np.isnan(self.values[:, 0]), -1, self.choices())
         return [self.classes[index] if index >= 0 else None for index in best.tolist()]
 
 

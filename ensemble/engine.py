@@ -1,6 +1,6 @@
 """The one engine behind `replay`, `serve` and the Python estimators: events in, predictions out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -10,7 +10,10 @@ from ensemble import schedule
 from ensemble.adaptation import Adaptation
 from ensemble.arrays import Floats, Ints
 from ensemble.batch import Batch, Label, Notice, Outcome, Predictions, Task, Ticket
+from ensemble.decision import NO_THRESHOLD
 from ensemble.defaults import default_genome
+from ensemble.embargo import Embargo
+from ensemble.features.table import Features
 from ensemble.genome import Genome
 from ensemble.labels import Labels
 from ensemble.rows import LARGEST, Rows
@@ -19,10 +22,12 @@ from ensemble.searching import Searcher
 from ensemble.sheet import Sheet, widen
 from ensemble.snapshot import Snapshot
 from ensemble.status import Status
-from ensemble.tape import Tape, next_review
+from ensemble.tape import NO_LABELS, Tape, next_review
 from ensemble.waiting import Held
 
 MAX_LABEL_DELAY = 100_000
+MAX_HELD = 250_000
+_STALE, _YOUNG = 1024, 4096
 
 
 @dataclass(slots=True)
@@ -33,6 +38,7 @@ class _Work:
     schedule: Schedule
     waiting: dict[int, Ticket]
     """By slot."""
+    foretold: Floats
     step: int = 0
     row: int = 0
     answers: list[Floats] = field(default_factory=list)
@@ -48,6 +54,16 @@ class Engine(Struct):
     seed: int = 0
     genome: Genome | None = None
     """The ensemble to start with, if not the default one."""
+    key: str | None = None
+    """The feature that names a row's series."""
+    horizon: float = 0.0
+    """A label delay in seconds of the rows' own time, in the place of one in rows."""
+    positive: Label | None = None
+    threshold: float | None = None
+    """The probability from which the positive class is the answer."""
+    withheld: str | None = None
+    """While its caller sets this reason, the engine learns but gives no answer."""
+    embargo: Embargo | None = None
     labels: Labels = None  # type: ignore[assignment]
     held: Held = None  # type: ignore[assignment]
     core: Adaptation = None  # type: ignore[assignment]
@@ -62,7 +78,11 @@ class Engine(Struct):
         if self.core is None:
             classify = self.task == "classification"
             self.labels, self.held = Labels(classify), Held()
-            self.core = Adaptation.new(classify, self.genome or default_genome(self.task), self.seed)
+            self.embargo = Embargo(self.horizon, MAX_HELD) if self.horizon else None
+            features = Features.new(classify, self.key, self.horizon)
+            self.core = Adaptation.new(
+                classify, self.genome or default_genome(self.task), self.seed, features
+            )
 
     def run(self, batch: Batch, searcher: Searcher | None = None) -> Outcome:
         """Predict and learn a batch in order. Any split of the same events gives the same result."""
@@ -72,68 +92,96 @@ class Engine(Struct):
             raise ValueError(f"the batch has {len(steps)} steps but {len(labels)} labels")
         if rejected and (dropped := _rows_rejected(steps, rejected)):
             return self._run_without(batch, dropped, rejected, searcher)
-        rows, old = len(batch.rows), len(batch.rows) + len(batch.tickets)
+        rows, tickets, foretold, moved = len(batch.rows), batch.tickets, NO_LABELS, None
+        if self.embargo:
+            moved = self.embargo.reorder(steps, labels, batch.rows.times, tickets)
+            steps, labels, tickets, foretold, refused, _ = moved
+            rejected += refused
         held = self.held.oldest_labels(rows)
-        plan = schedule.plan(steps, labels, rows, old - rows, self.label_delay, held, len(self.held))
-        work = _Work(batch, plan, dict(enumerate([*batch.tickets, *self.held.release(plan.released)], rows)))
+        plan = schedule.plan(steps, labels, rows, len(tickets), self.label_delay, held, len(self.held))
+        waiting = dict(enumerate([*tickets, *self.held.release(plan.released)], rows))
+        work = _Work(batch, plan, waiting, foretold)
         while work.step < len(plan.slots):
             self._advance(work, searcher)
-        self.held.hold([work.waiting.pop(slot) for slot in plan.held_slots.tolist()], plan.held_labels)
-        tickets = {slot: ticket for slot, ticket in work.waiting.items() if slot < rows}
-        return Outcome(self._predictions(work.answers), tickets, rejected, work.notices)
+        self.held.hold([waiting.pop(slot) for slot in plan.held_slots.tolist()], plan.held_labels)
+        if self.embargo and moved:
+            for row, entry in moved.held:
+                self.embargo.keep(entry, waiting.pop(row))
+        unlabelled = {slot: ticket for slot, ticket in waiting.items() if slot < rows}
+        return Outcome(self._predictions(work.answers), unlabelled, rejected, work.notices)
 
     def flush(self, searcher: Searcher | None = None) -> list[Notice]:
         """Learn the rows that the label delay still holds back."""
         codes = self.held.oldest_labels(len(self.held))
+        tickets, codes = self.embargo.release() if self.embargo else (self.held.release(len(codes)), codes)
         labels = [self.labels.classes[int(code)] for code in codes] if self.labels.classify else codes
-        batch = Batch(Rows.from_records([]), ~np.arange(len(codes)), labels, self.held.release(len(codes)))
-        return self.run(batch, searcher).notices
+        return self.run(
+            Batch(Rows.from_records([]), ~np.arange(len(codes)), labels, tickets), searcher
+        ).notices
 
     def _advance(self, work: _Work, searcher: Searcher | None) -> None:
         """Run the batch up to the next review, new class or new feature, and then attend to that."""
         core, plan, rows = self.core, work.schedule, work.batch.rows
-        model, learned = core.model, core.history.count
-        targets, review = model.features.targets(rows), next_review(learned)
-        last = model.features.first_novel(
-            rows, targets, work.row, min(len(rows), work.row + schedule.LONGEST_TAPE)
-        )
+        model, features, learned = core.model, core.model.features, core.history.count
+        targets, review = features.targets(rows), next_review(learned)
+        room = min(len(rows) - work.row, schedule.LONGEST_TAPE, features.timeline.make_room())
+        last = features.first_novel(rows, targets, work.row, work.row + room)
         sampling = core.learned, model.balance.common, model.balance.weight
-        steps, earlier, known, labelled, learning, unlabelled = schedule.cut(
-            plan.slots,
-            plan.labels,
-            work.step,
-            work.row,
-            last,
-            review - learned,
-            model.classes,
-            learned,
-            sampling,
-        )
-        if not len(steps):
-            if (label := plan.labels[work.step]) == label:
-                core.widen(int(label) + 1)
-            else:
-                core.set_columns([*model.features.columns, *model.features.novel_columns(rows, work.row)])
-            return
-        old = len(earlier)
-        tape = Tape(steps, plan.labels[work.step : work.step + len(steps)], old)
-        sheet = Sheet.blank(model.layout, old + len(known))
-        if old:
-            self._load(sheet, [work.waiting.pop(slot) for slot in earlier.tolist()])
-        sheet.numbers[old:], sheet.known[old:] = plan.marks[work.row : work.row + len(known)], known
-        model.features.fill(rows, targets, work.row, tape, sheet.x, sheet.numbers)
-        model.run(sheet, tape if len(learning) == len(labelled) else tape.learning_only(learning))
-        work.answers.append(model.answers(sheet, old))
-        self._note_served(sheet, old, work)
-        if len(unlabelled):
-            work.waiting.update(
-                zip((unlabelled + work.row).tolist(), sheet.tickets(unlabelled + old), strict=True)
+        cut = schedule.Cut(
+            *schedule.cut(
+                plan.slots,
+                plan.labels,
+                work.step,
+                work.row,
+                last,
+                review - learned,
+                model.classes,
+                learned,
+                sampling,
             )
-        work.step, work.row = work.step + len(steps), work.row + len(known)
-        if len(labelled):
-            core.remember(sheet, tape, labelled, learning)
+        )
+        if len(cut.rows):
+            self._play(cut, targets, work)
+        elif (label := plan.labels[work.step]) == label:
+            core.widen(int(label) + 1)
+        else:
+            core.set_columns([*features.columns, *features.novel_columns(rows, work.row)])
         if core.history.count == review:
             work.notices += core.review(searcher)
+
+    def _play(self, cut: schedule.Cut, targets: Ints, work: _Work) -> None:
+        """Run one tape through the features, the members and the aggregators."""
+        core, model, plan, old = self.core, self.core.model, work.schedule, len(cut.earlier)
+        given = Tape(cut.rows, plan.labels[work.step : work.step + len(cut.rows)], old)
+        sheet = Sheet.blank(model.layout, old + len(cut.known))
+        if old:
+            self._load(sheet, [work.waiting.pop(slot) for slot in cut.earlier.tolist()])
+        sheet.numbers[old:], sheet.known[old:] = plan.marks[work.row : work.row + len(cut.known)], cut.known
+        model.features.fill(work.batch.rows, work.foretold, targets, work.row, given, sheet.x, sheet.numbers)
+        tape, weights = model.features.in_units(given, sheet.x)
+        sampled = tape if len(cut.learning) == cut.labels else tape.learning_only(cut.learning)
+        model.run(sheet, self._refreshed(sampled, sheet))
+        answers = model.answers(sheet, old)
+        work.answers.append(answers * np.nan if self.withheld else answers)
+        self._note_served(sheet, old, work)
+        if len(cut.unlabelled):
+            tickets = sheet.tickets(cut.unlabelled + old)
+            work.waiting.update(zip((cut.unlabelled + work.row).tolist(), tickets, strict=True))
+        work.step, work.row = work.step + len(cut.rows), work.row + len(cut.known)
+        if cut.labels:
+            core.learned += cut.labels
+            core.scores.score(sheet.outputs, given, model.classify, self._decision())
+            core.remember(sheet, tape, cut.learning, weights)
+
+    def _refreshed(self, tape: Tape, sheet: Sheet) -> Tape:
+        """Under a long delay, the first labels are of rows that a far younger model predicted, or none did.
+
+        The aggregator would learn nothing true from those, so the members predict them again. The answer
+        that was served stays the one that is scored.
+        """
+        review, known = next_review(self.core.history.count), sheet.known[: tape.first_new]
+        young = min(_YOUNG, review - _STALE, review // 2)
+        return tape.predicting_again(known < young) if len(known) and known.min() < young else tape
 
     def _load(self, sheet: Sheet, tickets: list[Ticket]) -> None:
         start, features = 0, self.core.model.features
@@ -177,20 +225,34 @@ class Engine(Struct):
         values = np.full((len(batch.rows), outcome.predictions.values.shape[1]), np.nan)
         values[kept] = outcome.predictions.values
         tickets = {int(kept[place]): ticket for place, ticket in outcome.tickets.items()}
-        return Outcome(Predictions(values, outcome.predictions.classes), tickets, rejected, outcome.notices)
+        rejected += [(steps[step][0], reason) for step, reason in outcome.rejected]
+        return Outcome(replace(outcome.predictions, values=values), tickets, rejected, outcome.notices)
 
     def _classes(self) -> tuple[Label, ...] | None:
         return tuple(self.labels.classes[: self.core.model.width]) if self.labels.classify else None
 
+    def _positive(self) -> int | None:
+        place = self.labels.positive(self.positive, self.core.scores.ranking.frequencies())
+        return place if place is not None and place < self.core.model.classes else None
+
+    def _decision(self) -> tuple[int, float]:
+        if self.threshold is None or (positive := self._positive()) is None:
+            return NO_THRESHOLD
+        return positive, self.threshold
+
+    def not_ready(self) -> str | None:
+        """Why a snapshot would not answer."""
+        return self.withheld or self.core.not_ready()
+
     def _predictions(self, answers: list[Floats]) -> Predictions:
         classes = self._classes()
         if len(answers) == 1 and (classes is None or len(classes) == answers[0].shape[1]):
-            return Predictions(answers[0], classes)
+            return Predictions(answers[0], classes, self._decision())
         if classes is None:
             return Predictions(np.concatenate(answers) if answers else np.empty((0, 3)), None)
         width = self.core.model.width
         values = np.concatenate([widen(part, width) for part in answers]) if answers else np.empty((0, width))
-        return Predictions(values[:, : len(classes)], classes)
+        return Predictions(values[:, : len(classes)], classes, self._decision())
 
     def snapshot(self) -> Snapshot:
         """It shares arrays with the engine: use or freeze it before the engine runs again."""
@@ -199,15 +261,21 @@ class Engine(Struct):
         serving.features = model.features.for_serving()
         serving.members = [member.for_serving() for member in serving.members]
         serving.bind()
-        return Snapshot(serving, self._classes(), self.core.not_ready(), self.core.history.presence())
+        return Snapshot(
+            serving, self._classes(), self.not_ready(), self.core.history.presence(), self._decision()
+        )
 
     def status(self) -> Status:
-        core = self.core
+        core, positive, levels = self.core, self._positive(), self.core.model.features.levels
         return Status(
             **structs.asdict(core.totals),
             task=self.task,
             events_learned=core.learned,
             error=core.scores.error(self.labels.classify),
+            log_loss=core.scores.ranking.log_loss(),
+            average_precision=core.scores.ranking.average_precision(positive),
+            positive=None if positive is None else self.labels.classes[positive],
+            keys=levels.active if levels else None,
             classes=list(self._classes() or ()),
             features=sorted({column.feature for column in core.model.features.columns if column.given}),
             searching=core.plan.started_at is not None,

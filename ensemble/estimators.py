@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Any, ClassVar
 
@@ -38,7 +39,7 @@ class _Estimator:
             label_delay,
             searcher,
         )
-        self._engine, self._pairing = Engine(self._task, label_delay, seed), Pairing()
+        self._engine, self._pairing = Engine(self._task, label_delay, seed, key=key), Pairing()
         self._records: list[Record] = []
         self._tickets: list[Ticket] = []
         self._steps: list[int] = []
@@ -90,7 +91,7 @@ class _Estimator:
         for row, its in enumerate(contents or map(content, records), first):
             self._pairing.add(its, outcome.tickets[row])
         predictions = outcome.predictions
-        return Predictions(predictions.values[first:], predictions.classes) if first else predictions
+        return replace(predictions, values=predictions.values[first:]) if first else predictions
 
     def _predict_one(self, x: Record) -> Predictions:
         """Asking twice about one row, say for its class and then its probabilities, is one event."""

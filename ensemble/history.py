@@ -27,7 +27,7 @@ class History(Struct):
     numbers: Ints
     """The row's number on the timeline, or a negative mark."""
     weights: Floats
-    """How many labels it stands for."""
+    """How many labels it stands for. A key's first label has no level to be measured by, and gets 0."""
     count: int = 0
     size: int = 0
     balance: Balance = field(default_factory=Balance)
@@ -58,6 +58,11 @@ class History(Struct):
         slots = numbers % len(self.y)
         sample = self.balance.resampled(numbers, self.y[slots], self.weights[slots])
         return sample[-len(self.y) :] if len(sample) >= least else numbers
+
+    def typical(self, numbers: Ints) -> Ints:
+        """These labels less those with no weight, unless those are the most of them."""
+        weighty = numbers[self.weights[numbers % len(self.y)] > 0]
+        return weighty if 2 * len(weighty) > len(numbers) else numbers
 
     def presence(self) -> dict[str, float]:
         """By feature, the share of the latest rows that had it, as a number or as text."""

@@ -9,14 +9,18 @@ from ensemble.arrays import Floats, Ints, kernel
 from ensemble.tape import Tape
 
 COVERAGE = 0.9
-COUNT, ERROR, DISAGREEMENT, FACTOR = range(4)
+COUNT, ERROR, DISAGREEMENT, FACTOR, MISSES = range(5)
+NOTES = ("reach", "disagreement", "size", "count")
+"""Of a row: its interval's half-width, and what that was made from."""
+LATE = 200
+"""Past this many labels, a miss is heard of too late to steer the factor by."""
 
 
 class Intervals(Struct):
-    state: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 0.0, 2.2]))
+    state: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 0.0, 2.2, 1 - COVERAGE]))
 
     def run(self, outputs: Floats, notes: Floats, tape: Tape, inputs: Ints, head: int, note: int) -> None:
-        """Write each new row's half-width to `notes[:, note]`, and its members' disagreement after it."""
+        """Write each new row's NOTES, from column `note` on."""
         _run(self.state, outputs, notes, tape.rows, tape.labels, inputs, head, note)
 
 
@@ -44,13 +48,19 @@ def _run(
             unusual = min(disagreement / state[DISAGREEMENT], 20.0) if state[DISAGREEMENT] > 0 else 1.0
             size = state[ERROR] * (0.4 + 0.6 * unusual) if state[COUNT] else 3 * disagreement
             notes[row, note], notes[row, note + 1] = state[FACTOR] * size, disagreement
+            notes[row, note + 2], notes[row, note + 3] = size, state[COUNT]
             continue
         state[COUNT] += 1
-        error, rate = abs(labels[step] - answer), max(0.01, 1 / state[COUNT])
-        # The interval that was served is the one judged, so coverage holds however late labels come.
-        missed = error > notes[row, note]
-        pace = max(0.02, min(0.2, 10 / state[COUNT]))
-        state[FACTOR] = max(0.01, min(state[FACTOR] * math.exp(pace * (missed - (1 - COVERAGE))), 100.0))
+        error, wait = abs(labels[step] - answer), state[COUNT] - notes[row, note + 3]
+        rate, pace = max(0.01, 1 / state[COUNT]), max(0.02, min(0.2, 10 / state[COUNT]))
+        excess = (error > notes[row, note]) - (1 - COVERAGE)
+        if wait > LATE:
+            # Steering by old misses would swing the factor ever wider. So it tracks a quantile of the
+            # errors over their sizes, and the misses only move that quantile, as slowly as they are late.
+            state[MISSES] = max(0.02, min(state[MISSES] - 0.5 * excess / wait, 0.3))
+            excess = (error > state[FACTOR] * notes[row, note + 2]) - state[MISSES]
+            rate, pace = max(0.002, 1 / state[COUNT]), max(0.004, min(0.2, 10 / state[COUNT]))
+        state[FACTOR] = max(0.01, min(state[FACTOR] * math.exp(pace * excess), 100.0))
         for part, value in ((ERROR, error), (DISAGREEMENT, notes[row, note + 1])):
             cap = 20 * state[part] if state[part] > 0 else 1e3 * (1 + abs(answer))
             state[part] += rate * (min(value, cap) - state[part])

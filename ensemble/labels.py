@@ -27,6 +27,15 @@ class Labels(Struct, dict=True):
     def place(self, label: Label) -> int | None:
         return self._places.get(_identity(label))
 
+    def positive(self, named: Label | None, frequencies: Floats) -> int | None:
+        """The class that is looked for: the named one or, of two, 1, true or yes, or else the rarer."""
+        if named is not None:
+            return self.place(named)
+        if len(self.classes) != 2 or len(frequencies) != 2:
+            return None
+        usual = [place for label in (1, "yes") if (place := self.place(label)) is not None]
+        return usual[0] if usual else int(frequencies[1] <= frequencies[0])
+
     def number(self, label: Label | None) -> float:
         """NaN for no label. Raises ValueError for a bad one."""
         if label is None or label != label:

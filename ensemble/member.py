@@ -115,7 +115,8 @@ class Member(Struct):
 
     def refit(self, history: History, classes: int, previous: Pipeline | None = None) -> None:
         labels = self.concepts.labels(history)
-        labels = within(self.gene.window, history.balanced(labels, LEAST_ROWS) if classes else labels)
+        labels = history.balanced(labels, LEAST_ROWS) if classes else history.typical(labels)
+        labels = within(self.gene.window, labels)
         rng = np.random.default_rng([self.seed, self.gene.seed, history.count])
         self.pipeline, work = fit(self.gene, history, labels, classes, rng, previous)
         self.as_fitted = clone(self.pipeline)

@@ -85,7 +85,8 @@ class Model(Struct, dict=True):
         said = sheet.outputs[first:, running.head]
         if self.classify:
             return self.balance.restored(said.copy())
-        return said + sheet.notes[first:, running.note, None] * _BOUNDS
+        answers = said + sheet.notes[first:, running.note, None] * _BOUNDS
+        return answers * self.features.units(sheet.x[first:]) if self.features.levels else answers
 
 
 _BOUNDS = np.array([0.0, -1.0, 1.0])

@@ -45,7 +45,7 @@ class Pipeline(Struct):
         labels = scale.learned(x, tape.rows, tape.labels) if scale else tape.labels
         self.form.run(self.transform.apply(x), tape.rows, labels, outputs, head)
         if scale:
-            scale.restore(x, outputs, tape.first_new, head, self.heads)
+            scale.restore(x, outputs, tape, head, self.heads)
 
     def loss(self, x: Floats, y: Floats, classes: int) -> float:
         """Its steadiest head's mean loss on some rows, from which it learns nothing."""

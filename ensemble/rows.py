@@ -35,7 +35,7 @@ def read(value: object) -> float | str:
 
 
 def folded(text: str) -> str:
-    """One spelling for text that differs only in letter case, or in how its accents and spaces are written."""
+    """One spelling for text that differs only in letter case, or in how accents and spaces are written."""
     return unicodedata.normalize("NFKC", text).casefold().replace(" ", "_")
 
 
@@ -142,5 +142,11 @@ def _context(
     moments = np.array([math.nan] * size if times is None else times, np.float64)
     if keys is None:
         return moments, np.zeros(size, np.int64)
-    codes = {key: 0 if key is None else int(code(str(read(key)))) for key in set(keys)}
+    codes = {key: 0 if key is None else int(code(_key_text(key))) for key in set(keys)}
     return moments, np.array([codes[key] for key in keys], np.int64)
+
+
+def _key_text(key: object) -> str:
+    """17, 17.0 and "17" are one key. Long numbers that differ only past a float's precision are not."""
+    number = read(key)
+    return str(number if isinstance(number, str) or abs(number) < 2**53 else key)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features.columns import LATEST_LABEL, Column
+from ensemble.tape import Tape
 
 CENTRE, SPREAD, LOW, HIGH, LATEST_LOW, LATEST_HIGH, LATEST_MEAN, SHARE, LEAST, MOST = range(10)
 
@@ -68,8 +69,8 @@ class Scale(Struct):
     def learned(self, x: Floats, rows: Ints, labels: Floats) -> Floats:
         return _learned(x, rows, labels, self.root, self.source, self.numbers)
 
-    def restore(self, x: Floats, outputs: Floats, first_row: int, head: int, heads: int) -> None:
-        _restore(x, outputs, first_row, head, heads, self.root, self.source, self.numbers)
+    def restore(self, x: Floats, outputs: Floats, tape: Tape, head: int, heads: int) -> None:
+        _restore(x, outputs, tape.rows, tape.labels, head, heads, self.root, self.source, self.numbers)
 
 
 @kernel
@@ -98,14 +99,17 @@ def _learned(x: Floats, rows: Ints, labels: Floats, root: bool, source: int, num
 def _restore(
     x: Floats,
     outputs: Floats,
-    first_row: int,
+    rows: Ints,
+    labels: Floats,
     head: int,
     heads: int,
     root: bool,
     source: int,
     numbers: Floats,
 ) -> None:
-    for row in range(first_row, len(x)):
+    for step, row in enumerate(rows):
+        if not math.isnan(labels[step]):
+            continue
         base = numbers[CENTRE] + _base(x, row, root, source, numbers)
         for h in range(head, head + heads):
             if math.isnan(outputs[row, h, 0]):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,6 +69,22 @@ def _plan(
     return slots[:size], values[:size], marks, queued[front:back], queued_labels[front:back], released
 
 
+class Cut(NamedTuple):
+    """What `cut` gives: a tape, and how it lies on its sheet."""
+
+    rows: Ints
+    """Its steps, as rows of the sheet."""
+    earlier: Ints
+    """The slots of the earlier rows, which come first on the sheet."""
+    known: Ints
+    """How many labels had been learned at each new row."""
+    labels: int
+    learning: Ints
+    """The steps whose label the balance samples."""
+    unlabelled: Ints
+    """The new rows that are left without a label."""
+
+
 @kernel
 def cut(
     slots: Ints,
@@ -79,14 +96,12 @@ def cut(
     classes: int,
     learned: int,
     sampling: tuple[int, int, int],
-) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
+) -> tuple[Ints, Ints, Ints, int, Ints, Ints]:
     """The longest tape from step `start` that needs nothing to change on the way.
 
     It may predict the rows from `first` until `last`. It ends once it has learned `most_labels`, or before
     a class beyond the `classes` that the model has (0 for regression). `sampling` has the number of the
-    next label, and the balance's class and weight. Gives its steps as rows of a sheet, the slots of the
-    earlier rows that come first on that sheet, how many labels had been learned at each new row, the steps
-    with a label, those of them that are learned, and the new rows that are left without a label.
+    next label, and the balance's class and weight.
     """
     stop, predicted, count, arrived, old = start, first, 0, 0, 0
     end, known = min(len(slots), start + LONGEST_TAPE), np.empty(min(LONGEST_TAPE, last - first), np.int64)
@@ -112,4 +127,4 @@ def cut(
         else:
             rows[step], seen = seen, seen + 1
     known = known[: predicted - first]
-    return rows, earlier[:old], known, labelled[:arrived], learning[:count], np.flatnonzero(waiting)
+    return rows, earlier[:old], known, arrived, learning[:count], np.flatnonzero(waiting)

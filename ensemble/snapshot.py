@@ -9,13 +9,14 @@ import numpy as np
 from msgspec import Struct
 
 from ensemble.batch import Label, Predictions
+from ensemble.decision import NO_THRESHOLD
 from ensemble.features.columns import Kind
 from ensemble.features.table import PEEK
 from ensemble.model import Model
 from ensemble.rows import Rows, Value, read
 from ensemble.schedule import LONGEST_TAPE
 from ensemble.sheet import Sheet
-from ensemble.tape import Tape
+from ensemble.tape import NO_LABELS, Tape
 
 
 class Review(NamedTuple):
@@ -33,6 +34,7 @@ class Snapshot(Struct, dict=True):
     """Why it cannot answer yet, if it cannot."""
     presence: dict[str, float] = {}
     """The share of the latest labelled rows that had each feature."""
+    decision: tuple[int, float] = NO_THRESHOLD
 
     def predict(self, rows: Rows) -> Predictions:
         model, targets, parts = self.model, self.model.features.targets(rows), []
@@ -40,10 +42,13 @@ class Snapshot(Struct, dict=True):
             count = min(LONGEST_TAPE, len(rows) - first)
             sheet, tape = Sheet.blank(model.layout, count), Tape.predicting(count)
             sheet.numbers.fill(PEEK)
-            model.features.fill(rows, targets, first, tape, sheet.x, sheet.numbers)
+            model.features.fill(rows, NO_LABELS, targets, first, tape, sheet.x, sheet.numbers)
+            model.features.in_units(tape, sheet.x)
             model.run(sheet, tape)
             parts.append(model.answers(sheet, 0))
-        return Predictions(parts[0] if len(parts) == 1 else np.concatenate(parts), self.classes)
+        return Predictions(
+            parts[0] if len(parts) == 1 else np.concatenate(parts), self.classes, self.decision
+        )
 
     @cached_property
     def _takes_text(self) -> dict[str, bool]:

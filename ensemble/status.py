@@ -38,6 +38,12 @@ class Status(Totals, kw_only=True):
     events_learned: int
     error: float | None
     """The RMSE, or the share of wrong classes, of the latest answers that have a label."""
+    log_loss: float | None
+    average_precision: float | None
+    """That of the positive class or, if there is none, the mean over the classes."""
+    positive: Label | None
+    keys: int | None
+    """How many keys have a level."""
     classes: list[Label]
     features: list[str]
     searching: bool

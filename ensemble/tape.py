@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ensemble.arrays import Floats, Ints
+from ensemble.arrays import Array, Floats, Ints
 
 PERIOD = 128
+NO_LABELS = np.empty(0)
 
 
 class Tape(NamedTuple):
@@ -25,6 +26,12 @@ class Tape(NamedTuple):
         """The rows that get a label, and their labels."""
         labelled = self.labels == self.labels
         return self.rows[labelled], self.labels[labelled]
+
+    def predicting_again(self, rows: Array) -> "Tape":
+        """With a fresh prediction before the label of each earlier row that is marked."""
+        steps = np.flatnonzero(np.isin(self.rows, np.flatnonzero(rows)))
+        again = np.insert(self.rows, steps, self.rows[steps]), np.insert(self.labels, steps, np.nan)
+        return Tape(*again, self.first_new)
 
     def learning_only(self, steps: Ints | list[int]) -> "Tape":
         """All the predictions, and the labels of these steps alone."""

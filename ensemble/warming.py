@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from ensemble.batch import Batch, Task
 from ensemble.engine import Engine
 from ensemble.losses import losses
+from ensemble.ranking import Ranking
 from ensemble.rows import Rows
 from ensemble.watch import Watch
 
@@ -22,7 +23,8 @@ def warm_up() -> None:
     change = np.diff(level, prepend=0)
     streams: dict[Task, np.ndarray] = {"regression": level + change, "classification": (change > 0) * 1.0}
     for task, labels in streams.items():
-        engine = Engine(task, label_delay=1)
-        engine.run(Batch.labelled(rows, labels))
+        engine = Engine(task, label_delay=1, key="kind")
+        engine.run(Batch.labelled(rows, labels)).predictions.points()
+    Ranking().add(np.ones((1, 1)), np.zeros(1))
     Watch("cusum").observe(np.repeat([1.0, 100.0], [512, 128]), 0.0)
     losses(np.zeros((1, 1, 1)), np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), False)

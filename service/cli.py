@@ -77,7 +77,7 @@ def _parameter(kind: type[Settings], name: str) -> inspect.Parameter:
     text = str(field.description)
     if field.is_required():
         text += "  [required]"
-    elif field.default is not None and field.annotation is not bool:
+    elif field.default not in (None, ()) and field.annotation is not bool:
         text += f"  [default: {field.default}]"
     if flag.positional:
         return _keyword(name, str | None, typer.Argument(None, metavar=flag.value, help=text))

@@ -17,6 +17,7 @@ from service.decoding import decoder_for
 from service.folder import DataFolder
 from service.intake import Intake
 from service.join import Join
+from service.modelling import deciding, join_rules
 from service.report import Report, Totals
 from service.searching import search_method
 from service.settings import ServeSettings
@@ -61,10 +62,12 @@ class Learner:
         self._suspects = resources.enter_context(closing(Suspects(folder.suspects)))
         searches = Searches(wait=False, method=search_method(settings))
         self._searches = resources.enter_context(searches) if settings.search else None
+        engine = deciding(recovery.engine_of(checkpoint), settings)
+        join = Join(folder.join, checkpoint.place.join, join_rules(settings), engine.labels)
         self.intake = Intake(
             decoder_for(settings),
-            resources.enter_context(closing(Join(folder.join, checkpoint.place.join, settings.join_window))),
-            recovery.engine_of(checkpoint),
+            resources.enter_context(closing(join)),
+            engine,
             self._searches,
             resources.enter_context(closing(open_outputs(settings))),
             checkpoint.totals,
@@ -127,7 +130,9 @@ class Learner:
         report = Report(
             model=intake.engine.status(),
             totals=self._tally(),
-            join=intake.join.state,
+            join=intake.join.counts,
+            join_sample=intake.join.sample,
+            label_delay=intake.join.usual_delay,
             lag=self._lag,
             outage=self._outage,
             warnings=self._checkpoints.warnings,

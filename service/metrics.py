@@ -51,6 +51,9 @@ class Metrics(Collector):
             ("duplicate_events", "Events dropped because their id already had a label.", join.duplicates),
             ("unknown_labels", "Labels whose row never came.", join.labels_unknown),
             ("expired_rows", "Rows whose label never came.", join.rows_expired),
+            ("defaulted_rows", "Rows that were given the default label.", join.rows_defaulted),
+            ("late_labels", "Labels that came after their row had expired.", join.labels_late),
+            ("unsampled_events", "Rows and labels that a full join left out.", join.unsampled),
             ("source_gaps", "Times that unread records were gone from the log or topic.", totals.gaps),
             ("global_alarms", "Alarms of the aggregator's detector.", model.global_alarms),
             ("refits", "Refits, whether scheduled or after an alarm.", model.refits),
@@ -63,6 +66,8 @@ class Metrics(Collector):
             yield CounterMetricFamily(f"surefoot_{name}", text, count)
         for name, text, value in (
             ("prequential_error", "Recent RMSE, or share of wrong classes.", model.error),
+            ("log_loss", "The recent log loss of a classifier.", model.log_loss),
+            ("average_precision", "The recent average precision of a classifier.", model.average_precision),
             ("model_version", "The version of the served snapshot.", version),
             ("model_ready", "Whether /predict can answer.", not snapshot.not_ready),
             ("features_never_sent", "Features of labelled rows that /predict never gets.", len(never_sent)),
@@ -70,6 +75,9 @@ class Metrics(Collector):
             ("challenger", "Whether a challenger is on trial.", model.challenger),
             ("rows_waiting", "Rows that wait for their label.", join.rows_waiting),
             ("labels_waiting", "Labels that wait for their row.", join.labels_waiting),
+            ("labels_held", "Labels that wait for those of earlier rows.", join.labels_held),
+            ("join_sample_ratio", "The share of ids whose rows the join keeps.", report.join_sample),
+            ("label_delay_seconds", "The median delay of the latest joined labels.", report.label_delay),
             ("source_up", "Whether the learner can use the log or topic.", report.outage is None),
             ("learner_up", "Whether a learner process is running.", supervisor.pid is not None),
             ("checkpoint_timestamp_seconds", "When the last checkpoint was taken.", report.checkpoint_time),

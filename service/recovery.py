@@ -1,15 +1,18 @@
 """From a running model to a checkpoint, and back."""
 
 import time
+from datetime import timedelta
 
 from ensemble import Engine, Frozen, freeze, thaw
 from service.checkpoints import Checkpoint, Checkpoints, Place
 from service.errors import UserError
 from service.folder import DataFolder
 from service.join import JoinState
+from service.modelling import new_engine
 from service.packing import PackedArray
 from service.report import Totals
 from service.settings import ServeSettings, flag_of
+from service.settings.values import spelled
 
 _FIXED_SETTINGS = ("task", "label_delay", "time", "key", "topic")
 
@@ -24,11 +27,11 @@ def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
                 f"{folder.root} has served a model, but its checkpoints are gone; "
                 "restore it from a backup, or remove it to start afresh"
             )
-        engine = Engine(settings.task, settings.label_delay, settings.seed)
+        engine = new_engine(settings, settings.task, settings.label_delay)
         checkpoint = capture(settings, engine, Place(None, JoinState()), Totals())
         checkpoints.save(checkpoint)
-    for name in _FIXED_SETTINGS:
-        if (saved := checkpoint.settings.get(name)) != (given := getattr(settings, name)):
+    for name, given in _fixed(settings).items():
+        if (saved := checkpoint.settings.get(name)) != given:
             flag = flag_of(ServeSettings, name).name
             was, now = (f"no {flag}" if value is None else f"{flag} {value}" for value in (saved, given))
             raise UserError(
@@ -40,8 +43,9 @@ def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
 
 def capture(settings: ServeSettings, engine: Engine, place: Place, totals: Totals) -> Checkpoint:
     meta, arrays = freeze(engine)
-    fixed = {name: getattr(settings, name) for name in _FIXED_SETTINGS}
-    return Checkpoint(time.time(), fixed, place, totals, meta, [PackedArray.of(array) for array in arrays])
+    return Checkpoint(
+        time.time(), _fixed(settings), place, totals, meta, [PackedArray.of(array) for array in arrays]
+    )
 
 
 def engine_of(checkpoint: Checkpoint) -> Engine:
@@ -49,3 +53,8 @@ def engine_of(checkpoint: Checkpoint) -> Engine:
         return thaw(Frozen(checkpoint.meta, [array.unpack() for array in checkpoint.arrays]), Engine)
     except ValueError as error:
         raise UserError(f"this version of Surefoot cannot use the checkpoint's model: {error}") from None
+
+
+def _fixed(settings: ServeSettings) -> dict[str, str | int | None]:
+    values = {name: getattr(settings, name) for name in _FIXED_SETTINGS}
+    return {name: spelled(value) if isinstance(value, timedelta) else value for name, value in values.items()}

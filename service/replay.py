@@ -12,6 +12,7 @@ import msgspec
 from ensemble import Batch, Engine, Rows, warm_up
 from ga import Searches
 from service.errors import UserError
+from service.modelling import default_label, new_engine
 from service.predictions_file import PredictionsFile, predictions_file
 from service.progress import RejectedRows, progress
 from service.replay_scores import ClassificationScores, RegressionScores
@@ -23,6 +24,8 @@ from streams.values import Task, number, quoted
 _SAMPLED_LABELS = 10_000
 _MOST_NUMBERED_CLASSES = 50
 _LEAST_ROWS_A_CLASS = 5
+_MOST_HELD = 5_000_000
+"""Far more than a service may hold under a label delay, since a replay writes no checkpoints."""
 
 _CAPTIONS = {
     "events": "Events",
@@ -30,6 +33,7 @@ _CAPTIONS = {
     "events_learned": "Learned",
     "percent_wrong": "Error, percent wrong",
     "log_loss": "Log loss",
+    "average_precision": "Average precision",
     "rmse": "Error, RMSE",
     "mae": "Mean absolute error",
     "percent_in_interval": "Percent in interval",
@@ -44,7 +48,8 @@ _CAPTIONS = {
 
 def replay(settings: ReplaySettings) -> None:
     file = open_events(settings.file, **settings.reading())
-    task = settings.task or infer_task(file)
+    classes = settings.threshold is not None or settings.positive is not None
+    task = settings.task or ("classification" if classes else infer_task(file))
     with ExitStack() as stack:
         output = None
         if settings.predictions is not None:
@@ -76,8 +81,9 @@ def infer_task(file: EventFile) -> Task:
 def _run(
     settings: ReplaySettings, file: EventFile, task: Task, output: PredictionsFile | None
 ) -> dict[str, Any]:
-    engine, method = Engine(task, settings.label_delay, settings.seed), search_method(settings)
-    scores = RegressionScores() if task == "regression" else ClassificationScores()
+    engine, method = _engine(settings, task), search_method(settings)
+    default = default_label(settings, task)
+    scores = RegressionScores() if task == "regression" else ClassificationScores(engine.labels)
     rejected = RejectedRows()
     events = 0
     with progress("Replaying", file) as advance, ExitStack() as stack:
@@ -85,10 +91,11 @@ def _run(
         searches = stack.enter_context(Searches(wait=True, method=method)) if settings.search else None
         started = time.perf_counter()
         for batch in file.batches(task):
-            outcome = engine.run(Batch.labelled(_rows(batch), batch.labels), searches)
+            given = batch.labels if default is None else [default if y is None else y for y in batch.labels]
+            outcome = engine.run(Batch.labelled(_rows(batch), given), searches)
             refused = dict(outcome.rejected)
             rejected.add([*batch.rejected, *((batch.numbers[step], why) for step, why in refused.items())])
-            labels = [None if step in refused else label for step, label in enumerate(batch.labels)]
+            labels = [None if step in refused else label for step, label in enumerate(given)]
             scores.add(outcome.predictions, labels)
             size = len(batch.numbers) + len(batch.rejected)
             if output is not None:
@@ -109,7 +116,7 @@ def _run(
         "rejected": rejected.count,
         "events_learned": status.events_learned,
         "events_scored": scores.rows,
-        **(scores.means() if scores.rows else {}),
+        **(scores.means(status) if scores.rows else {}),
         "alarms": status.member_alarms + status.global_alarms,
         "member_alarms": status.member_alarms,
         "global_alarms": status.global_alarms,
@@ -118,6 +125,19 @@ def _run(
         "promotions": status.promotions,
         "events_per_second": round(events / seconds, 1),
     }
+
+
+def _engine(settings: ReplaySettings, task: Task) -> Engine:
+    """With a default label, the service learns every row at its timeout, so that is the label delay."""
+    delay = settings.label_delay
+    if delay is None and settings.label_timeout is not None:
+        if settings.time is None:
+            raise UserError("in a replay, --label-timeout needs --time, the column with each row's time")
+        delay = settings.label_timeout
+    engine = new_engine(settings, task, delay)
+    if engine.embargo:
+        engine.embargo.most = _MOST_HELD
+    return engine
 
 
 def _nothing_to_learn(file: EventFile) -> UserError:
@@ -134,7 +154,9 @@ def _rows(batch: FileBatch) -> Rows:
 
 def _readable(summary: dict[str, Any]) -> str:
     lines = [
-        f"{caption:<22}{_figure(summary[key]):>12}" for key, caption in _CAPTIONS.items() if key in summary
+        f"{caption:<22}{_figure(summary[key]):>12}"
+        for key, caption in _CAPTIONS.items()
+        if summary.get(key) is not None
     ]
     if not summary["events_scored"]:
         lines.append("No error to report: the file ended before the first model.")

@@ -7,8 +7,11 @@ import numpy as np
 
 from ensemble.batch import Label, Predictions
 from ensemble.labels import Labels
+from ensemble.ranking import Ranking
+from ensemble.sheet import widen
+from ensemble.status import Status
 
-_LEAST_PROBABILITY = 1e-15
+_BINS = 8192
 
 
 class RegressionScores:
@@ -27,7 +30,7 @@ class RegressionScores:
         self._absolute += sum(errors)
         self._covered += int(np.count_nonzero((lower <= truth) & (truth <= upper)))
 
-    def means(self) -> dict[str, float]:
+    def means(self, status: Status) -> dict[str, float]:
         return {
             "rmse": self._root_of_squares / math.sqrt(self.rows),
             "mae": self._absolute / self.rows,
@@ -36,21 +39,23 @@ class RegressionScores:
 
 
 class ClassificationScores:
-    def __init__(self) -> None:
+    def __init__(self, labels: Labels) -> None:
+        """`labels` is the engine's, which numbers the classes."""
         self.rows = self._wrong = 0
-        self._loss = 0.0
+        self._labels, self._ranking = labels, Ranking(_BINS)
 
     def add(self, predictions: Predictions, labels: Sequence[Label | None]) -> None:
-        if not predictions.classes:
-            return
-        truth, _ = Labels(classify=True, classes=list(predictions.classes)).encode(labels)
-        scored = ~np.isnan(truth) & ~np.isnan(predictions.values[:, 0])
-        places, probabilities = truth[scored].astype(int), predictions.values[scored]
-        # A class that the model has not learned yet had no probability.
-        given = (probabilities * (np.arange(probabilities.shape[1]) == places[:, None])).sum(axis=1)
-        self.rows += len(places)
-        self._wrong += int(np.count_nonzero(probabilities.argmax(axis=1) != places))
-        self._loss -= float(np.log(np.maximum(given, _LEAST_PROBABILITY)).sum())
+        truth, _ = self._labels.encode(labels)
+        if predictions.classes:
+            scored = ~np.isnan(truth) & ~np.isnan(predictions.values[:, 0])
+            self.rows += int(scored.sum())
+            self._wrong += int(np.count_nonzero(predictions.choices()[scored] != truth[scored]))
+            self._ranking.add(widen(predictions.values[scored], len(self._labels.classes)), truth[scored])
 
-    def means(self) -> dict[str, float]:
-        return {"percent_wrong": 100 * self._wrong / self.rows, "log_loss": self._loss / self.rows}
+    def means(self, status: Status) -> dict[str, float | None]:
+        positive = None if status.positive is None else self._labels.place(status.positive)
+        return {
+            "percent_wrong": 100 * self._wrong / self.rows,
+            "log_loss": self._ranking.log_loss(),
+            "average_precision": self._ranking.average_precision(positive),
+        }

@@ -7,7 +7,7 @@ import msgspec
 from ensemble import Status
 from ensemble.batch import Notice, NoticeKind
 from ensemble.genome import MAX_MEMBERS
-from service.join import JoinState
+from service.join import JoinCounts
 from streams.log import Lag
 
 _KEPT_NOTICES = 100
@@ -50,7 +50,9 @@ class Totals(msgspec.Struct):
 class Report(msgspec.Struct, frozen=True):
     model: Status
     totals: Totals
-    join: JoinState
+    join: JoinCounts
+    join_sample: float
+    label_delay: float | None
     lag: Lag
     outage: str | None
     """Why the log or topic cannot be used now."""

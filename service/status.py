@@ -8,6 +8,8 @@ from service.absences import Absences
 from service.snapshots import Served
 from service.supervisor import Supervisor
 
+_SAMPLING = "more rows wait for labels than --max-pending allows, so a sample of {:.2%} of the ids is kept"
+
 
 def describe(served: Served, supervisor: Supervisor, rejected: int, absences: Absences) -> dict[str, Any]:
     version, snapshot, report = served
@@ -23,16 +25,15 @@ def describe(served: Served, supervisor: Supervisor, rejected: int, absences: Ab
         "dead_letters": totals.dead_letters,
         "predictions_emitted": totals.predictions_emitted,
         "failed_searches": totals.failed_searches,
-        "join": {
-            "rows_waiting": join.rows_waiting,
-            "labels_waiting": join.labels_waiting,
-            "duplicates": join.duplicates,
-            "rows_expired": join.rows_expired,
-            "labels_unknown": join.labels_unknown,
-        },
+        "join": msgspec.structs.asdict(join),
+        "join_sample": report.join_sample,
+        "label_delay_seconds": report.label_delay,
         "source": {"outage": report.outage, "lag": lag, "gaps": totals.gaps},
         "learner": {"pid": supervisor.pid, "restarts": supervisor.restarts},
         "checkpoint_time": report.checkpoint_time,
-        "warnings": report.warnings,
+        "warnings": [
+            *report.warnings,
+            *([_SAMPLING.format(report.join_sample)] if report.join_sample < 1 else []),
+        ],
         "notices": totals.notices,
     }

@@ -53,7 +53,8 @@ class Suspects:
         """The records in order: all together, but for suspects, which each come alone."""
         if self._trail.suspected:
             for suspected, run in groupby(records, self._suspected):
-                yield from ([record] for record in run) if suspected else [list(run)]
+                group = list(run)
+                yield from ([record] for record in group) if suspected else [group]
         elif records:
             yield records
 
@@ -78,7 +79,7 @@ class Suspects:
         self._note([], None)
 
     def acquit(self) -> None:
-        """Call it after a checkpoint. A suspect that is still to come, and guilty, will be suspected again."""
+        """Call it after a checkpoint. A guilty suspect that is still to come will be suspected again."""
         self._trail.suspected = []
 
     def close(self) -> None:

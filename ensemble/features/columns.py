@@ -13,6 +13,12 @@ class Kind(IntEnum):
     CATEGORY = 1
     CALENDAR = 2
     """Part `span` of the row's time; see `calendar.py`."""
+    UNIT = 3
+    """The logarithm of the key's level; see `levels.py`."""
+    LABELS_SEEN = 4
+    """How many labels that level rests on, as a logarithm."""
+    IN_UNITS = 5
+    """A feature over the key's level."""
     DEVIATION = 10
     """A feature less its mean over the `span` rows before."""
     CHANGES = 11
@@ -31,6 +37,8 @@ class Kind(IntEnum):
     """The same, for the latest labelled row."""
     RUN = 25
     """How many of the latest known labels are equal."""
+    LABEL_AGE = 26
+    """How many steps old the latest known label is."""
 
 
 class Column(Struct, frozen=True, order=True, array_like=True, cache_hash=True):
@@ -54,6 +62,10 @@ class Column(Struct, frozen=True, order=True, array_like=True, cache_hash=True):
         if not Kind.DEVIATION <= self.kind < Kind.LABEL:
             return None
         return Column(Kind.CATEGORY if self.kind == Kind.CHANGES else Kind.NUMBER, self.feature)
+
+    @property
+    def holds_label(self) -> bool:
+        return Kind.LABEL <= self.kind <= Kind.SEASON_AT_LABEL
 
     @property
     def historical(self) -> bool:

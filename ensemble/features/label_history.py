@@ -56,7 +56,9 @@ def _seasons(series: Series, classes: int) -> list[int]:
     first, steps = series.first[known], series.steps[known]
     if len(steps) < 16:
         return []
-    longest = min(LONGEST_SEASON, int((steps - series.steps[first]).max() / 2.2))
+    # One series must show a season twice. Many series that each show it once are as good.
+    repeats = 2.2 if np.count_nonzero(np.diff(first)) < 8 else 1.15
+    longest = min(LONGEST_SEASON, int((steps - series.steps[first]).max() / repeats))
     if longest < 3:
         return []
     # Ranks, and a limit on the changes, keep two bursts from passing for a season.

@@ -1,6 +1,6 @@
 """The timeline laid out for study: each key's rows together and in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,9 +22,14 @@ class Series:
     """How many steps old that label usually was, at most."""
 
     @classmethod
-    def of(cls, timeline: Timeline, rows: int) -> "Series":
+    def of(cls, timeline: Timeline, rows: int, whole_keys: bool = False) -> "Series":
+        """The latest rows or, with `whole_keys`, the long history of a few keys."""
         links, size = timeline.links, len(timeline.links)
-        slots = timeline.numbers()[-rows:] % size
+        slots = timeline.numbers() % size
+        if whole_keys and np.ptp(keys := links[slots, line.KEY]):
+            rows = min(4 * rows, len(keys))
+            slots = slots[keys <= np.partition(keys, rows - 1)[rows - 1]]
+        slots = slots[-rows:]
         slots = slots[np.lexsort((links[slots, line.STEP], links[slots, line.KEY]))]
         keys, steps, latest = (links[slots, part] for part in (line.KEY, line.STEP, line.LATEST))
         held = latest >= max(0, timeline.count - size)
@@ -37,6 +42,15 @@ class Series:
             np.where(held, timeline.cells[latest % size, line.LABEL], np.nan),
             max(1, int(np.sort(gaps)[int(0.75 * len(gaps))])) if len(gaps) else 1,
         )
+
+    def levelled(self) -> "Series":
+        """With the labels of each key in units of their mean size."""
+        known = ~np.isnan(self.labels)
+        sizes = np.bincount(self.first, abs(np.nan_to_num(self.labels))) / np.bincount(
+            self.first, known
+        ).clip(1)
+        units = np.where(sizes > 0, sizes, 1.0)[self.first]
+        return replace(self, labels=self.labels / units, latest=self.latest / units)
 
     def signals(self, labels: Floats, classes: int) -> Floats:
         """(rows, signals): labels as a few centred numbers, with 0 where there is none."""
@@ -67,9 +81,10 @@ def tamed(values: Floats) -> Floats:
 
 def cadence(timeline: Timeline) -> float:
     """The seconds between a key's rows, if most of them keep to one interval; else 0."""
-    slots = timeline.numbers() % len(timeline.links)
+    numbers = timeline.numbers()
+    slots = numbers[-line.SIZE :] % len(timeline.links)
     previous = timeline.links[slots, line.PREVIOUS]
-    held = previous >= timeline.count - len(slots)
+    held = previous >= numbers[0]
     waits = (timeline.cells[slots, line.TIME] - timeline.cells[previous % len(timeline.links), line.TIME])[
         held
     ]

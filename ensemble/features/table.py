@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features import timeline as line
 from ensemble.features.calendar import CALENDAR, calendar_part
 from ensemble.features.columns import Column, Kind
+from ensemble.features.levels import LABELS_SEEN, UNIT, Levels
 from ensemble.features.timeline import Timeline
 from ensemble.rows import LARGEST, Field, Rows, code, folded
 from ensemble.tape import Tape
@@ -38,6 +39,10 @@ class _Plan:
     tracked: Ints
     """The column of each feature that the timeline tracks."""
     recipes: Ints
+    keyed: Ints
+    """The columns of the key, its unit and its labels seen; -1 for those that the model lacks."""
+    scaled: Ints
+    """(columns, 2): each column that is in its key's units, and the one that it is taken from."""
     latest_targets: tuple[tuple[Field, ...] | None, Ints] = None, np.empty(0, np.int64)
 
 
@@ -46,10 +51,29 @@ class Features(Struct, dict=True):
     timeline: Timeline
     sightings: Ints = field(default_factory=lambda: np.zeros(SIGHTINGS, np.int64))
     """The marks of the latest fields that had no column, each at its own remainder."""
+    key: str | None = None
+    """The feature that names a row's series. It is a category, even if it looks like a number."""
+    levels: Levels | None = None
+
+    @classmethod
+    def new(cls, classify: bool, key: str | None, horizon: float) -> "Features":
+        features = cls((), structs.replace(Timeline.empty(), horizon=horizon), key=key)
+        if key is not None:
+            features.levels = None if classify else Levels()
+            features.set_columns(features.fixed)
+        return features
+
+    @property
+    def fixed(self) -> list[Column]:
+        """The columns that a key brings."""
+        keyed = [] if self.key is None else [Column(Kind.CATEGORY, self.key)]
+        return [*keyed, UNIT, LABELS_SEEN] if self.levels else keyed
 
     def set_columns(self, columns: Iterable[Column]) -> None:
         self.columns = tuple(sorted(set(columns), key=lambda c: (c.kind, folded(c.feature), c)))
-        self.timeline.track([column for column in self.columns if column.given])
+        self.timeline.track(
+            [column for column in self.columns if column.given and column.feature != self.key]
+        )
         self.__dict__.clear()
 
     @cached_property
@@ -64,11 +88,20 @@ class Features(Struct, dict=True):
             for index, c in indexed
             if c.historical
         ]
+        if self.key is not None:
+            fields[self.key, False] = fields[self.key, True]
+        scaled = [
+            (index, index if c.holds_label else places[Column(Kind.NUMBER, c.feature)])
+            for index, c in indexed
+            if c.holds_label or c.kind == Kind.IN_UNITS
+        ]
         return _Plan(
             fields,
             np.array([(i, c.span) for i, c in indexed if c.kind == Kind.CALENDAR], np.int64).reshape(-1, 2),
             np.array([places[column] for column in tracked], np.int64),
             np.array(recipes, np.int64).reshape(-1, 5),
+            np.array([*(places[column] for column in self.fixed), -1, -1, -1][:3], np.int64),
+            np.array(scaled, np.int64).reshape(-1, 2),
         )
 
     def targets(self, rows: Rows) -> Ints:
@@ -92,35 +125,61 @@ class Features(Struct, dict=True):
         columns = [Column(Kind.CATEGORY if text else Kind.NUMBER, name) for name, text in novel]
         return [*columns, *CALENDAR] if math.isfinite(rows.times[row]) else columns
 
-    def fill(self, rows: Rows, targets: Ints, first: int, tape: Tape, x: Floats, numbers: Ints) -> None:
-        """Fill `x` for the tape's new rows, those from `first` on, and tell the timeline its labels."""
+    def fill(
+        self, rows: Rows, foretold: Floats, targets: Ints, first: int, tape: Tape, x: Floats, numbers: Ints
+    ) -> None:
+        """Fill `x` for the tape's new rows, those from `first` on, and tell the timeline its labels.
+
+        `foretold` is empty, or has the label that each row came with, for a horizon to hide.
+        """
         plan, timeline = self._plan, self.timeline
         timeline.count = _fill(
-            (rows.starts, rows.places, rows.values, rows.times, rows.keys),
+            (rows.starts, rows.places, rows.values, rows.times, rows.keys, foretold),
             targets,
             self.sightings,
             first - tape.first_new,
-            (plan.calendar, plan.tracked, plan.recipes),
-            (timeline.links, timeline.cells, timeline.heads, timeline.count, timeline.cadence),
+            (plan.calendar, plan.tracked, plan.recipes, plan.keyed),
+            (
+                timeline.links,
+                timeline.cells,
+                timeline.heads,
+                timeline.count,
+                timeline.cadence,
+                timeline.horizon,
+            ),
             tape.rows,
             tape.labels,
             x,
             numbers,
         )
 
+    def in_units(self, tape: Tape, x: Floats) -> tuple[Tape, Floats | None]:
+        """Put filled rows, and the tape, in their keys' units. Also gives a 0 for each key's first label."""
+        if not self.levels:
+            return tape, None
+        labels, repeated = self.levels.run(x, tape.rows, tape.labels, self._plan.keyed, self._plan.scaled)
+        return tape._replace(labels=labels), repeated
+
+    def units(self, x: Floats) -> Floats:
+        """(rows, 1)"""
+        return np.exp(x[:, self._plan.keyed[1], None])
+
     def backfill(self, x: Floats, numbers: Ints, had: Iterable[Column]) -> None:
         """Give past rows the history features that they lack, as they would have been at the time."""
-        known, recipes, timeline = set(had), self._plan.recipes, self.timeline
-        lacking = np.array([self.columns[index] not in known for index in recipes[:, 0]], bool)
-        if lacking.any():
-            _backfill(
-                timeline.links, timeline.cells, timeline.heads, timeline.count, recipes[lacking], x, numbers
-            )
+        known, plan, timeline = set(had), self._plan, self.timeline
+        lacking = np.array([column not in known for column in self.columns], bool)
+        if len(recipes := plan.recipes[lacking[plan.recipes[:, 0]]]):
+            parts = timeline.links, timeline.cells, timeline.heads, timeline.count, timeline.horizon
+            _backfill(*parts, recipes, x, numbers)
+        if self.levels:
+            targets, sources = plan.scaled[lacking[plan.scaled[:, 0]]].T
+            x[:, targets] = x[:, sources] / self.units(x)
 
     def for_serving(self) -> "Features":
         seasons = [c.span * (line.SEASONS + 1) for c in self.columns if c.kind == Kind.SEASON]
         reach = max([0, *seasons, *(column.span for column in self.columns)])
-        return Features(self.columns, self.timeline.tail(reach + 2 * line.MAX_SPAN), self.sightings[:0])
+        tail = self.timeline.tail(reach + 2 * line.MAX_SPAN)
+        return structs.replace(self, timeline=tail, sightings=self.sightings[:0])
 
 
 @lru_cache(maxsize=1 << 12)
@@ -154,20 +213,20 @@ def _first_novel(
 
 @kernel
 def _fill(
-    rows: tuple[Ints, Ints, Floats, Floats, Ints],
+    rows: tuple[Ints, Ints, Floats, Floats, Ints, Floats],
     targets: Ints,
     sightings: Ints,
     shift: int,
-    plan: tuple[Ints, Ints, Ints],
-    timeline: tuple[Ints, Floats, Ints, int, float],
+    plan: tuple[Ints, Ints, Ints, Ints],
+    timeline: tuple[Ints, Floats, Ints, int, float, float],
     steps: Ints,
     labels: Floats,
     x: Floats,
     numbers: Ints,
 ) -> int:
-    starts, places, values, times, keys = rows
-    calendar, tracked, recipes = plan
-    links, cells, heads, count, cadence = timeline
+    starts, places, values, times, keys, foretold = rows
+    calendar, tracked, recipes, keyed = plan
+    links, cells, heads, count, cadence, horizon = timeline
     scratch = np.empty((2, line.MAX_SPAN), np.int64)
     for index in range(len(steps)):
         at = steps[index]
@@ -182,14 +241,17 @@ def _fill(
                 x[at, target] = max(-LARGEST, min(values[cell], LARGEST))
             elif math.isfinite(values[cell]) and numbers[at] != PEEK:
                 sightings[target % SIGHTINGS] = target
+        if keyed[0] >= 0:
+            x[at, keyed[0]] = keys[row] if keys[row] else math.nan
         time = times[row] if math.isfinite(times[row]) else math.nan
         for part in range(len(calendar)):
             x[at, calendar[part, 0]] = calendar_part(time, calendar[part, 1])
         if numbers[at] == APART:
             continue
-        step, previous, latest = line.locate(links, heads, count, cadence, keys[row], time)
-        place = (count, keys[row], step, previous, latest)
-        line.derive(links, cells, heads, max(0, count - len(links)), place, recipes, scratch, x[at])
+        limit = line.limit_of(time, horizon)
+        step, previous, latest = line.locate(links, cells, heads, count, cadence, keys[row], time, limit)
+        view = max(0, count - len(links)), count, limit
+        line.derive(links, cells, heads, view, (keys[row], step, previous, latest), recipes, scratch, x[at])
         if numbers[at] == JOIN:
             line.append(links, heads, count, keys[row], step, previous, latest)
             slot = count & (len(links) - 1)
@@ -197,17 +259,27 @@ def _fill(
             for feature in range(len(tracked)):
                 cells[slot, line.FEATURES + feature] = x[at, tracked[feature]]
             numbers[at], count = count, count + 1
+            if len(foretold) and not math.isnan(foretold[row]):
+                line.reveal(links, cells, heads, count, numbers[at], foretold[row])
     return count
 
 
 @kernel
 def _backfill(
-    links: Ints, cells: Floats, heads: Ints, count: int, recipes: Ints, x: Floats, numbers: Ints
+    links: Ints,
+    cells: Floats,
+    heads: Ints,
+    count: int,
+    horizon: float,
+    recipes: Ints,
+    x: Floats,
+    numbers: Ints,
 ) -> None:
     scratch = np.empty((2, line.MAX_SPAN), np.int64)
     oldest = max(0, count - len(links))
     for at in range(len(x)):
         if oldest <= numbers[at] < count:
-            link = links[numbers[at] & (len(links) - 1)]
-            place = (numbers[at], link[line.KEY], link[line.STEP], link[line.PREVIOUS], link[line.LATEST])
-            line.derive(links, cells, heads, oldest, place, recipes, scratch, x[at])
+            slot = numbers[at] & (len(links) - 1)
+            link, view = links[slot], (oldest, numbers[at], line.limit_of(cells[slot, line.TIME], horizon))
+            place = link[line.KEY], link[line.STEP], link[line.PREVIOUS], link[line.LATEST]
+            line.derive(links, cells, heads, view, place, recipes, scratch, x[at])

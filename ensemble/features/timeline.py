@@ -13,7 +13,9 @@ from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features.columns import Column, Kind
 
 SIZE = 1 << 14
-BUCKETS = 1 << 12
+MOST_CELLS = 1 << 22
+ROWS_A_KEY = 900
+"""With many keys it grows to hold this many rows of each, or MOST_CELLS numbers."""
 MAX_TRACKED = 64
 """Only this many features get history features."""
 MAX_SPAN = 512
@@ -26,6 +28,9 @@ KEY, STEP, PREVIOUS, LATEST, KNOWN_AT, RUN, KEY_LATEST, NEXT_STEP, NEXT_KEY = ra
 # The columns of `cells`; the tracked features follow.
 TIME, LABEL, FEATURES = range(3)
 
+View = tuple[int, int, float]
+"""What a row may see: the oldest row, its own number, and the latest time."""
+
 
 class Timeline(Struct):
     links: Ints
@@ -34,19 +39,39 @@ class Timeline(Struct):
     cells: Floats
     """(size, 2 + tracked features)"""
     heads: Ints
-    """(2, BUCKETS): the newest row for a hash of key and step, and for a hash of the key."""
+    """(2, size / 4): the newest row for a hash of key and step, and for a hash of the key."""
     tracked: list[Column] = []
     count: int = 0
     cadence: float = 0.0
     """The seconds in a step, where rows come at regular times. At 0 a step is one row of a key."""
+    horizon: float = 0.0
+    """If not 0, a row sees only the rows and labels that are at least this many seconds older."""
 
     @classmethod
     def empty(cls) -> "Timeline":
-        return cls(np.full((SIZE, 9), -1), np.full((SIZE, FEATURES), np.nan), np.full((2, BUCKETS), -1))
+        return cls(np.full((SIZE, 9), -1), np.full((SIZE, FEATURES), np.nan), np.full((2, SIZE // 4), -1))
 
     def numbers(self) -> Ints:
         """The rows still held, oldest first."""
-        return np.arange(max(0, self.count - len(self.links)), self.count)
+        numbers = np.arange(max(0, self.count - len(self.links)), self.count)
+        return numbers[self.links[numbers % len(self.links), KEY] >= 0]
+
+    def make_room(self) -> int:
+        """Grow, if it is about to drop rows that its keys still need. Gives the rows until the next look."""
+        size = len(self.links)
+        if self.count and self.count % size == 0 and 2 * (self.links.size + self.cells.size) <= MOST_CELLS:
+            keys = len(np.unique(self.links[:, KEY]))
+            if 4 * keys < size < ROWS_A_KEY * keys:
+                numbers, links, cells = self.numbers(), self.links, self.cells
+                self.links, self.cells = (
+                    np.full((2 * size, 9), -1),
+                    np.full((2 * size, cells.shape[1]), np.nan),
+                )
+                self.links[numbers % (2 * size)] = links[numbers % size]
+                self.cells[numbers % (2 * size)] = cells[numbers % size]
+                self.heads = np.full((2, size // 2), -1)
+                self.set_cadence(self.cadence)
+        return len(self.links) - self.count % len(self.links)
 
     def track(self, features: list[Column]) -> None:
         kept = [feature for feature in self.tracked if feature in features]
@@ -59,15 +84,17 @@ class Timeline(Struct):
 
     def set_cadence(self, cadence: float) -> None:
         self.cadence = cadence
-        _index_steps(self.links, self.cells, self.heads, self.count, cadence)
+        _index(self.links, self.cells, self.heads, self.count, cadence)
 
     def tail(self, steps: int) -> "Timeline":
         """A timeline with enough rows to look `steps` back, which is all that serving needs."""
-        numbers = self.numbers()
-        slots = numbers % len(self.links)
         size = len(self.links)
-        if len(numbers) and not self.links[slots, KEY].any():
-            waiting = self.count - self.links[slots[-1], KEY_LATEST]
+        if not self.count:
+            size = 1
+        elif self.horizon or self.links[:, KEY].max() > 0:
+            return self
+        else:
+            waiting = self.count - self.links[(self.count - 1) % size, KEY_LATEST]
             size = min(size, 1 << int(steps + waiting).bit_length())
         order = np.empty(size, np.int64)
         kept = np.arange(self.count - size, self.count)
@@ -76,14 +103,25 @@ class Timeline(Struct):
 
 
 @kernel
-def _bucket(key: int, step: int) -> int:
-    return (key * 40503 + step) & (BUCKETS - 1)
+def _bucket(heads: Ints, key: int, step: int) -> int:
+    return (key * 40503 + step) & (heads.shape[1] - 1)
+
+
+@kernel
+def _too_new(cells: Floats, slot: int, limit: float) -> bool:
+    return limit < math.inf and not cells[slot, TIME] <= limit
+
+
+@kernel
+def limit_of(time: float, horizon: float) -> float:
+    """The latest time that a row may see."""
+    return math.inf if not horizon else -math.inf if math.isnan(time) else time - horizon
 
 
 @kernel
 def _last_row(links: Ints, heads: Ints, oldest: int, key: int) -> int:
     mask = len(links) - 1
-    row = heads[1, _bucket(key, 0)]
+    row = heads[1, _bucket(heads, key, 0)]
     while row >= oldest and links[row & mask, KEY] != key:
         row = links[row & mask, NEXT_KEY]
     return row if row >= oldest else -1
@@ -99,32 +137,28 @@ def _step(links: Ints, previous: int, time: float, cadence: float) -> int:
 @kernel
 def _index_step(links: Ints, heads: Ints, row: int, step: int) -> None:
     slot = row & (len(links) - 1)
-    bucket = _bucket(links[slot, KEY], step)
+    bucket = _bucket(heads, links[slot, KEY], step)
     links[slot, STEP], links[slot, NEXT_STEP], heads[0, bucket] = step, heads[0, bucket], row
 
 
 @kernel
-def _index_steps(links: Ints, cells: Floats, heads: Ints, count: int, cadence: float) -> None:
-    heads[0] = -1
-    oldest = max(0, count - len(links))
+def _index(links: Ints, cells: Floats, heads: Ints, count: int, cadence: float) -> None:
+    """Build both hash tables afresh."""
+    heads[:] = -1
+    oldest, mask = max(0, count - len(links)), len(links) - 1
     for row in range(oldest, count):
-        slot = row & (len(links) - 1)
-        previous = links[slot, PREVIOUS] if links[slot, PREVIOUS] >= oldest else -1
-        _index_step(links, heads, row, _step(links, previous, cells[slot, TIME], cadence))
+        key, previous = links[row & mask, KEY], links[row & mask, PREVIOUS]
+        if key >= 0:
+            previous = previous if previous >= oldest and links[previous & mask, KEY] == key else -1
+            _index_key(links, heads, oldest, row, previous)
+            _index_step(links, heads, row, _step(links, previous, cells[row & mask, TIME], cadence))
 
 
 @kernel
-def locate(links: Ints, heads: Ints, count: int, cadence: float, key: int, time: float) -> tuple[int, ...]:
-    """Where a new row would stand: its step, its key's last row and its key's latest labelled row."""
-    previous = _last_row(links, heads, max(0, count - len(links)), key)
-    latest = links[previous & (len(links) - 1), KEY_LATEST] if previous >= 0 else -1
-    return _step(links, previous, time, cadence), previous, latest
-
-
-@kernel
-def append(links: Ints, heads: Ints, row: int, key: int, step: int, previous: int, latest: int) -> None:
-    mask, oldest, bucket = len(links) - 1, max(0, row + 1 - len(links)), _bucket(key, 0)
-    # The new row takes its key's place in the chain, so a chain has one row a key.
+def _index_key(links: Ints, heads: Ints, oldest: int, row: int, previous: int) -> None:
+    """The row takes its key's place in the chain, so a chain has one row a key."""
+    mask = len(links) - 1
+    bucket = _bucket(heads, links[row & mask, KEY], 0)
     if previous >= oldest:
         other = heads[1, bucket]
         if other == previous:
@@ -133,10 +167,35 @@ def append(links: Ints, heads: Ints, row: int, key: int, step: int, previous: in
             while links[other & mask, NEXT_KEY] != previous:
                 other = links[other & mask, NEXT_KEY]
             links[other & mask, NEXT_KEY] = links[previous & mask, NEXT_KEY]
-    slot = row & mask
-    links[slot, KEY], links[slot, PREVIOUS], links[slot, KNOWN_AT] = key, previous, NEVER
-    links[slot, LATEST], links[slot, KEY_LATEST] = latest, latest
-    links[slot, NEXT_KEY], heads[1, bucket] = heads[1, bucket], row
+    links[row & mask, PREVIOUS], links[row & mask, NEXT_KEY], heads[1, bucket] = (
+        previous,
+        heads[1, bucket],
+        row,
+    )
+
+
+@kernel
+def locate(
+    links: Ints, cells: Floats, heads: Ints, count: int, cadence: float, key: int, time: float, limit: float
+) -> tuple[int, ...]:
+    """A new row's step, its key's last row, and the latest labelled row that it may see."""
+    oldest, mask = max(0, count - len(links)), len(links) - 1
+    previous = _last_row(links, heads, oldest, key)
+    latest = links[previous & mask, KEY_LATEST] if previous >= 0 else -1
+    while latest >= oldest and (
+        _too_new(cells, latest & mask, limit) or links[latest & mask, KNOWN_AT] > count
+    ):
+        latest = links[latest & mask, PREVIOUS]
+    return _step(links, previous, time, cadence), previous, latest
+
+
+@kernel
+def append(links: Ints, heads: Ints, row: int, key: int, step: int, previous: int, latest: int) -> None:
+    mask, oldest = len(links) - 1, max(0, row + 1 - len(links))
+    slot, key_latest = row & mask, links[previous & mask, KEY_LATEST] if previous >= 0 else -1
+    links[slot, KEY], links[slot, KNOWN_AT] = key, NEVER
+    links[slot, LATEST], links[slot, KEY_LATEST] = latest, key_latest
+    _index_key(links, heads, oldest, row, previous)
     _index_step(links, heads, row, step)
 
 
@@ -144,7 +203,7 @@ def append(links: Ints, heads: Ints, row: int, key: int, step: int, previous: in
 def reveal(links: Ints, cells: Floats, heads: Ints, count: int, row: int, label: float) -> None:
     """Record that a row's label has arrived."""
     mask, oldest = len(links) - 1, max(0, count - len(links))
-    if not oldest <= row < count:
+    if not oldest <= row < count or links[row & mask, KNOWN_AT] != NEVER:
         return
     slot, previous = row & mask, links[row & mask, PREVIOUS]
     cells[slot, LABEL], links[slot, KNOWN_AT] = label, count
@@ -155,27 +214,27 @@ def reveal(links: Ints, cells: Floats, heads: Ints, count: int, row: int, label:
 
 
 @kernel
-def _label_at(links: Ints, cells: Floats, heads: Ints, oldest: int, now: int, key: int, step: int) -> float:
-    mask = len(links) - 1
-    row = heads[0, _bucket(key, step)]
+def _label_at(links: Ints, cells: Floats, heads: Ints, view: View, key: int, step: int) -> float:
+    (oldest, now, limit), mask = view, len(links) - 1
+    row = heads[0, _bucket(heads, key, step)]
     for _ in range(64):  # many rows at one time must not make a look-up slow
         if row < oldest:
             break
         slot = row & mask
         if links[slot, STEP] == step and links[slot, KEY] == key and links[slot, KNOWN_AT] <= now:
-            return cells[slot, LABEL]
+            return math.nan if _too_new(cells, slot, limit) else cells[slot, LABEL]
         row = links[slot, NEXT_STEP]
     return math.nan
 
 
 @kernel
 def _season(
-    links: Ints, cells: Floats, heads: Ints, oldest: int, now: int, key: int, step: int, span: int, skip: int
+    links: Ints, cells: Floats, heads: Ints, view: View, key: int, step: int, span: int, skip: int
 ) -> float:
     """The mean of the labels whole seasons before `step`, less the largest and the smallest."""
     total, low, high, found = 0.0, math.inf, -math.inf, 0
     for back in range(skip + 1, skip + SEASONS + 1):
-        label = _label_at(links, cells, heads, oldest, now, key, step - back * span)
+        label = _label_at(links, cells, heads, view, key, step - back * span)
         if not math.isnan(label):
             total, low, high, found = total + label, min(low, label), max(high, label), found + 1
     if found > 3:
@@ -188,19 +247,19 @@ def derive(
     links: Ints,
     cells: Floats,
     heads: Ints,
-    oldest: int,
-    place: tuple[int, int, int, int, int],
+    view: View,
+    place: tuple[int, int, int, int],
     recipes: Ints,
     scratch: Ints,
     x: Floats,
 ) -> None:
     """Write the history features of one row into `x`, which holds its own.
 
-    place: the row's number, key, step, previous row and latest labelled row.
+    place: the row's key, step, previous row and latest labelled row.
     recipes (columns, 5): a column of `x`, its kind and span, and its feature's column in `x` and in `cells`.
     scratch (2, MAX_SPAN): the slots of the rows before, and of the labelled ones, filled as needed.
     """
-    now, key, step, previous, latest = place
+    (oldest, now, limit), (key, step, previous, latest) = view, place
     mask = len(links) - 1
     latest_slot = latest & mask if latest >= oldest else -1
     rows, labelled, visited = 0, 0, 0
@@ -210,7 +269,8 @@ def derive(
         if kind <= Kind.CHANGES:
             while rows < span and previous >= oldest:
                 scratch[0, rows] = previous & mask
-                previous, rows = links[previous & mask, PREVIOUS], rows + 1
+                rows += not _too_new(cells, previous & mask, limit)
+                previous = links[previous & mask, PREVIOUS]
             own, source = x[recipes[recipe, 3]], recipes[recipe, 4]
             total, found = 0.0, 0
             for index in range(min(span, rows)):
@@ -221,22 +281,24 @@ def derive(
                     total, found = total + cell, found + 1
             value = total if kind == Kind.CHANGES else own - total / found if found else math.nan
         elif kind == Kind.LABEL_LAG:
-            value = _label_at(links, cells, heads, oldest, now, key, step - span)
+            value = _label_at(links, cells, heads, view, key, step - span)
         elif latest_slot < 0:
             pass
         elif kind == Kind.SINCE_LABEL:
             value = x[recipes[recipe, 3]] - cells[latest_slot, recipes[recipe, 4]]
         elif kind == Kind.RUN:
             value = links[latest_slot, RUN]
+        elif kind == Kind.LABEL_AGE:
+            value = step - links[latest_slot, STEP]
         elif kind == Kind.SEASON:
             skip = max(0, step - links[latest_slot, STEP] - 1) // span
-            value = _season(links, cells, heads, oldest, now, key, step, span, skip)
+            value = _season(links, cells, heads, view, key, step, span, skip)
         elif kind == Kind.SEASON_AT_LABEL:
-            value = _season(links, cells, heads, oldest, now, key, links[latest_slot, STEP], span, 0)
+            value = _season(links, cells, heads, view, key, links[latest_slot, STEP], span, 0)
         else:
             wanted = span + 1 if kind == Kind.LABEL else span
             while labelled < wanted and latest >= oldest and visited < 2 * MAX_SPAN:
-                if links[latest & mask, KNOWN_AT] <= now:
+                if links[latest & mask, KNOWN_AT] <= now and not _too_new(cells, latest & mask, limit):
                     scratch[1, labelled] = latest & mask
                     labelled += 1
                 latest, visited = links[latest & mask, PREVIOUS], visited + 1

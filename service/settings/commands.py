@@ -25,8 +25,19 @@ class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings)
         10, gt=0, allow_inf_nan=False, description="The time between checkpoints while events arrive."
     )
     join_window: Annotated[int, Flag("N")] = Field(
-        1_000_000, ge=1, description="Remember an id until N further events with an id have come."
+        1_000_000, ge=1, description="Remember the last N ids that were learned or expired, to drop repeats."
     )
+    max_pending: Annotated[int, Flag("N")] = Field(
+        8_000_000,
+        ge=16,
+        description="How many rows may wait for a label. Past it, a sample of the ids waits.",
+    )
+
+    @model_validator(mode="after")
+    def _a_default_has_a_timeout(self) -> Self:
+        if self.default_label is not None and self.label_timeout is None:
+            raise ValueError("--default-label needs --label-timeout, the time after which a row gets it")
+        return self
 
 
 class DemoSettings(Settings):

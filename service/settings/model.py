@@ -1,10 +1,12 @@
 """The settings of the model, which `serve` and `replay` share."""
 
+from datetime import timedelta
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from service.settings.base import Flag, Name, Seed, Settings
+from service.settings.values import Duration, RowsOrDuration, Scalar
 
 
 class ModelSettings(Settings):
@@ -14,8 +16,24 @@ class ModelSettings(Settings):
     key: Annotated[Name | None, Flag("NAME")] = Field(
         None, description="The field that names a row's series. History is kept for each."
     )
-    label_delay: Annotated[int | None, Flag("N")] = Field(
-        None, ge=0, le=100_000, description="Treat an already labelled row's label as arriving N rows later."
+    label_delay: Annotated[RowsOrDuration | None, Flag("N|DURATION")] = Field(
+        None,
+        description="Treat an already labelled row's label as arriving N rows later or, with --time, "
+        "this much later: 24h trains for predicting a day ahead.",
+    )
+    label_timeout: Annotated[Duration | None, Flag("DURATION")] = Field(
+        None, description="How long, in event time, a row waits for its label, such as 90m or 7d."
+    )
+    default_label: Annotated[Scalar | None, Flag("V")] = Field(
+        None, description="The label of a row that gets none within --label-timeout."
+    )
+    threshold: Annotated[float | None, Flag("P")] = Field(
+        None, gt=0, lt=1, description="Answer with the positive class from this probability on."
+    )
+    positive: Annotated[Scalar | None, Flag("CLASS")] = Field(
+        None,
+        description="The class that --threshold and average precision are about. "
+        "Without it, of two classes: 1, true or yes, or else the rarer.",
     )
     seed: Seed = 0
     search: Annotated[bool, Flag(name="--search/--no-search")] = Field(
@@ -31,4 +49,10 @@ class ModelSettings(Settings):
     def _automl_has_a_search(self) -> Self:
         if self.automl and not self.search:
             raise ValueError("--automl names a way to search, so it cannot go with --no-search")
+        return self
+
+    @model_validator(mode="after")
+    def _a_duration_has_a_time(self) -> Self:
+        if isinstance(self.label_delay, timedelta) and self.time is None:
+            raise ValueError("--label-delay as a duration needs --time, the field with each row's time")
         return self

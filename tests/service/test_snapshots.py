@@ -4,7 +4,7 @@ import numpy as np
 
 from ensemble import Engine, Rows
 from ensemble.batch import Batch
-from service.join import JoinState
+from service.join import JoinCounts
 from service.report import Report, Totals
 from service.snapshots import SnapshotReader, SnapshotWriter, versions
 from tests.service.harness import linear_events
@@ -19,7 +19,7 @@ def teach(engine, count, seed):
 
 
 def report(engine, outage=None):
-    return Report(engine.status(), Totals(), JoinState(), {}, outage, [], 0.0)
+    return Report(engine.status(), Totals(), JoinCounts(), 1.0, None, {}, outage, [], 0.0)
 
 
 def test_every_reader_serves_the_engines_answers_and_old_parts_go(tmp_path):

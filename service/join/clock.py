@@ -1,0 +1,25 @@
+"""The join's time. It follows the events' own times, never the machine's, so a backlog acts as live."""
+
+from msgspec import Struct
+
+_LEAP_SECONDS = 2 * 86_400
+_LEAP_TIMEOUTS = 10
+_WITNESSES = 3
+
+
+class Clock(Struct):
+    now: float = 0.0
+    """Seconds since the first event."""
+    latest: float | None = None
+    """The stamp that it last followed."""
+    doubted: int = 0
+
+    def follow(self, stamp: float, timeout: float) -> None:
+        """A leap is believed only from several events in a row: one wild stamp must not expire every row."""
+        step = 0.0 if self.latest is None else stamp - self.latest
+        if abs(step) > max(_LEAP_SECONDS, _LEAP_TIMEOUTS * timeout):
+            self.doubted += 1
+            if self.doubted < _WITNESSES:
+                return
+            step = max(step, 0.0)  # after a leap back, rows go on waiting from where they were
+        self.now, self.latest, self.doubted = self.now + step, stamp, 0

@@ -1,0 +1,53 @@
+"""Joined events as a batch for the engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ensemble import Answer, Batch, Label, Rows, Ticket
+from streams.events import Event
+from streams.log import Record
+
+
+@dataclass
+class Joined:
+    withheld: str | None = None
+    """Why the model must not answer during this batch."""
+    rows: list[Event] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    """One for each row."""
+    asked: dict[int, str] = field(default_factory=dict)
+    """By row, the id of each one whose prediction is to be emitted."""
+    waiting: dict[int, int] = field(default_factory=dict)
+    """By the number of its entry, each row that was left to wait."""
+    steps: list[int] = field(default_factory=list)
+    labels: list[Label | None] = field(default_factory=list)
+    tickets: list[Ticket] = field(default_factory=list)
+    served: dict[int, Answer] = field(default_factory=dict)
+
+    def batch(self) -> Batch:
+        return Batch(rows_of(self.rows), self.steps, self.labels, self.tickets, self.served)
+
+    def add_row(self, event: Event, record: Record) -> int:
+        row = len(self.rows)
+        self.rows.append(event)
+        self.records.append(record)
+        if event.served is not None:
+            self.served[row] = event.served
+        elif event.id is not None and event.label is None:
+            self.asked[row] = event.id
+        self.steps.append(row)
+        self.labels.append(event.label)
+        return row
+
+    def add_label(self, row: int | Ticket, label: Label) -> None:
+        """For one of this batch's rows, or for an earlier one."""
+        if isinstance(row, Ticket):
+            self.tickets.append(row)
+            row = -len(self.tickets)
+        self.steps.append(row)
+        self.labels.append(label)
+
+
+def rows_of(events: Sequence[Event]) -> Rows:
+    features = [event.features or {} for event in events]
+    return Rows.from_records(features, [event.time for event in events], [event.key for event in events])

@@ -1,0 +1,49 @@
+"""What the join is told, what a checkpoint keeps of it, and what it says of itself."""
+
+from dataclasses import dataclass
+
+from msgspec import Struct, field
+
+from ensemble import Label
+from service.join.clock import Clock
+from service.join.delays import Delays
+from service.join.journal import Extent
+
+
+@dataclass(frozen=True)
+class JoinRules:
+    window: int
+    """How many finished ids to remember."""
+    capacity: int
+    """How many rows and early labels may wait."""
+    timeout: float | None = None
+    default_label: Label | None = None
+    own_time: bool = False
+    """Whether time is read from the rows, and not from their records."""
+
+
+class JoinCounts(Struct):
+    rows_waiting: int = 0
+    labels_waiting: int = 0
+    labels_held: int = 0
+    duplicates: int = 0
+    rows_expired: int = 0
+    rows_defaulted: int = 0
+    labels_unknown: int = 0
+    labels_late: int = 0
+    unsampled: int = 0
+
+
+class JoinState(Struct):
+    extent: Extent = field(default_factory=Extent)
+    counts: JoinCounts = field(default_factory=JoinCounts)
+    time: Clock = field(default_factory=Clock)
+    delays: Delays = field(default_factory=Delays)
+    clock: int = 0
+    """How many events with an id have come."""
+    halvings: int = 0
+    """The sample of ids that may wait is one in two to this power."""
+    ripe: int = 0
+    """The number of the last row whose label need not wait for those of earlier rows."""
+    fair: int = 0
+    """How many labels have been learned in their rows' order, or with no sign that the order matters."""

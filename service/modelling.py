@@ -1,0 +1,36 @@
+"""The engine and the join that the settings describe."""
+
+from datetime import timedelta
+
+from ensemble import Engine, Label, Task
+from service.errors import UserError
+from service.join import JoinRules
+from service.settings import ModelSettings, ServeSettings
+from streams.errors import BadEvent
+from streams.values import parse_label
+
+
+def new_engine(settings: ModelSettings, task: Task, delay: int | timedelta | None) -> Engine:
+    rows, seconds = (None, delay.total_seconds()) if isinstance(delay, timedelta) else (delay, 0.0)
+    return deciding(Engine(task, rows, settings.seed, key=settings.key, horizon=seconds), settings)
+
+
+def deciding(engine: Engine, settings: ModelSettings) -> Engine:
+    """The engine with these settings' threshold, which may change from one start to the next."""
+    if engine.task == "regression" and (settings.threshold, settings.positive) != (None, None):
+        raise UserError("--threshold and --positive are for classification")
+    engine.positive, engine.threshold = settings.positive, settings.threshold
+    return engine
+
+
+def default_label(settings: ModelSettings, task: Task) -> Label | None:
+    try:
+        return parse_label(settings.default_label, task)
+    except BadEvent as error:
+        raise UserError(f"--default-label: {error}") from None
+
+
+def join_rules(settings: ServeSettings) -> JoinRules:
+    timeout = settings.label_timeout.total_seconds() if settings.label_timeout else None
+    default = default_label(settings, settings.task)
+    return JoinRules(settings.join_window, settings.max_pending, timeout, default, settings.time is not None)
