@@ -10,6 +10,7 @@ from ensemble import balance
 from ensemble.arrays import Floats, Ints
 from ensemble.batch import Notice, NoticeKind
 from ensemble.concepts import LEAST_ROWS, Ranges
+from ensemble.defaults import default_genome, rare_genome
 from ensemble.features import choice
 from ensemble.features.columns import Column
 from ensemble.features.table import Features
@@ -34,6 +35,8 @@ class Adaptation(Struct):
     seed: int
     learned: int = 0
     """All the labels so far. The history counts only those that the balance samples."""
+    ensembles: int = 0
+    """How many have been started after the first. Each is named by its number."""
     varied: bool = False
     """Whether it had learned two classes by the last review."""
     scores: Scores = field(default_factory=Scores)
@@ -93,18 +96,42 @@ class Adaptation(Struct):
         self.set_columns(columns)
         for member in self.model.members:
             member.columns_changed(added=columns - had, removed=had - columns)
+        if self.model.features.levels and self.history.full:
+            self.model.balance = balance.Balance(
+                balance.ALL, choice.stride(self.model.features, self.history)
+            )
+            self.model.bind()
 
     def _rebalance(self) -> None:
         model, history, slots = self.model, self.history, self.history.latest(balance.LOOKED_AT)
         self.varied = self.varied or bool(np.ptp(history.y[slots]))
         revised = model.balance.revised(history.y[slots], history.weights[slots])
-        if revised != model.balance:
-            model.balance = history.balance = revised
-            model.bind()
-            for member in model.members:
-                member.rebalance(history, model.classes)
-            for aggregator in model.aggregators:
-                aggregator.watch.forget()
+        if revised == model.balance:
+            return
+        turned = (revised.weight > 1) != (model.balance.weight > 1)
+        model.balance = history.balance = revised
+        model.bind()
+        for member in model.members:
+            member.rebalance(history, model.classes)
+        for aggregator in model.aggregators:
+            aggregator.watch.forget()
+        # What suited classes in the old shares is no guide now, and too few are rare ones to hold a trial.
+        genome = rare_genome() if revised.weight > 1 else default_genome("classification")
+        if turned and genome != model.aggregators[0].genome:
+            self.install(genome)
+
+    def install(self, genome: Genome) -> None:
+        """Put another ensemble in the running one's place, with no trial."""
+        self.model, self.trial = self.model.only(self.model.aggregators[0]), None
+        self.model.bind()
+        self._join(genome)
+        self.model = self.model.only(self.model.aggregators[1])
+        self.model.bind()
+
+    def _join(self, genome: Genome) -> None:
+        concepts, self.ensembles = self._concepts(), self.ensembles + 1
+        for member in self.model.add(str(self.ensembles), genome, self.seed):
+            member.join(self.history, concepts, self.model.classes)
 
     def _review_parts(self, members: Floats, answers: Floats) -> None:
         model, history, totals = self.model, self.history, self.totals
@@ -178,8 +205,7 @@ class Adaptation(Struct):
             self.plan.ended(promoted=False)
             self._notice("dropped", detail="the search found nothing better than the running ensemble")
             return
-        for member in self.model.add(str(self.history.count), genome, self.seed):
-            member.join(self.history, self._concepts(), self.model.classes)
+        self._join(genome)
         self.trial = Trial()
         self._notice("challenger", detail=", ".join(gene.learner for gene in genome.members))
 

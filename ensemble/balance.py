@@ -2,6 +2,8 @@
 
 Members, aggregator, detectors and history then all see a stream in which the rare classes are common
 enough to learn. Each sampled label stands for `weight` labels, and answers are corrected by that weight.
+
+Where many series would fill the history within one season, all labels are sampled alike, so that it spans one.
 """
 
 import numpy as np
@@ -15,11 +17,12 @@ AIM = 0.08
 """Their share among the labels that are learned."""
 MOST_WEIGHT = 1024
 LOOKED_AT, LATEST = 4096, 256
+ALL = -1
 
 
 class Balance(Struct, frozen=True):
     common: int = 0
-    """The class that is sampled."""
+    """The class that is sampled, or ALL."""
     weight: int = 1
 
     def weights(self, labels: Floats) -> Floats:
@@ -58,7 +61,7 @@ class Balance(Struct, frozen=True):
 
 
 def _shifted(chances: Floats, common: int, factor: float) -> Floats:
-    if factor == 1:
+    if factor == 1 or common == ALL:
         return chances
     shifted = chances.copy()
     shifted[..., common] *= factor
@@ -68,4 +71,6 @@ def _shifted(chances: Floats, common: int, factor: float) -> Floats:
 @kernel
 def is_sampled(label: float, number: int, common: int, weight: int) -> bool:
     """Whether label `number` is learned. The golden ratio keeps the sample out of step with any cycle."""
-    return label != common or weight == 1 or number * 0.6180339887498949 % 1.0 * weight < 1
+    return (
+        weight == 1 or (common != ALL and label != common) or number * 0.6180339887498949 % 1.0 * weight < 1
+    )

@@ -25,12 +25,14 @@ SHARPNESS = 6
 STACKER_DRIFTS = np.array([2e-7, 3e-5])
 SMOOTHING = 0.003
 """Added to a probability before its logarithm is taken."""
+LONG = 2000
+"""A blend with a longer memory than this has calmer stackers, which trust more extreme probabilities."""
 
 
 class Blend(Struct):
     classify: bool
     rates: Floats
-    """(3,): how fast the slow average, the fast one and the answer forget."""
+    """(4,): how fast the slow average, the fast one and the answer forget; and the stackers' liveliness."""
     merits: Floats
     """(2, inputs): each input's recent loss or, for classes, its share of the mixture."""
     expert_merits: Floats
@@ -44,7 +46,7 @@ class Blend(Struct):
     def new(cls, classify: bool, inputs: int, memory: int) -> "Blend":
         return cls(
             classify,
-            np.array([1 / memory, min(0.5, 30 / memory), 4 / memory]).clip(max=0.5),
+            np.append(np.array([1, 30, 4]).clip(max=memory / 2) / memory, min(1.0, LONG / memory) ** 2),
             np.full((2, inputs), 1 / inputs if classify else np.nan),
             np.full(EXPERTS, 1 / EXPERTS if classify else np.nan),
             np.full((2, inputs), 0.8 / inputs if classify else 0.0),
@@ -161,14 +163,16 @@ def _novelty(totals: Floats, residual: float) -> float:
 
 
 @kernel
-def _evidence(classify: bool, outputs: Floats, row: int, inputs: Ints, slow: int, evidence: Floats) -> None:
+def _evidence(
+    classify: bool, outputs: Floats, row: int, inputs: Ints, slow: int, smoothing: float, evidence: Floats
+) -> None:
     """What the stackers read, (inputs, width). An input with no prediction agrees with the slow average."""
     for i in range(len(inputs)):
         source = slow if math.isnan(outputs[row, inputs[i], 0]) else inputs[i]
         for k in range(outputs.shape[2]):
             if classify:
                 # A logarithm in which a power stands in for `math.log`, because this vectorises.
-                value = np.float32(outputs[row, source, k] + SMOOTHING)
+                value = np.float32(outputs[row, source, k] + smoothing)
                 evidence[i, k] = 16 * (np.sqrt(np.sqrt(np.sqrt(np.sqrt(value)))) - 1)
             else:
                 evidence[i, k] = outputs[row, source, k] - outputs[row, slow, k]
@@ -204,7 +208,7 @@ def _run(
             if not _average(classify, merits[0], outputs, row, inputs, head + SLOW, power):
                 continue
             _average(classify, merits[1], outputs, row, inputs, head + FAST, power)
-            _evidence(classify, outputs, row, inputs, head + SLOW, evidence)
+            _evidence(classify, outputs, row, inputs, head + SLOW, SMOOTHING * rates[3], evidence)
             for s in range(2):
                 _stack(coefficients[s], evidence, scores)
                 if classify:
@@ -235,7 +239,7 @@ def _run(
             classify, expert_merits, max(rates[2] * novelty**0.5, young), cap, outputs, row, experts, label
         )
         if step == 0 or rows[step - 1] != row or not math.isnan(labels[step - 1]):
-            _evidence(classify, outputs, row, inputs, head + SLOW, evidence)
+            _evidence(classify, outputs, row, inputs, head + SLOW, SMOOTHING * rates[3], evidence)
         for s in range(2):
             _stack(coefficients[s], evidence, scores)
             if classify:
@@ -254,6 +258,6 @@ def _run(
                 miss = (label - outputs[row, head + SLOW, 0] - scores[0]) / spread
                 precision = novelty / max(1.0, abs(miss) / 3)
                 miss *= precision
-            kalman_gain(covariances[s], slope, precision, STACKER_DRIFTS[s] * novelty, gain)
+            kalman_gain(covariances[s], slope, precision, STACKER_DRIFTS[s] * rates[3] * novelty, gain)
             for i in range(size):
                 coefficients[s, i] += gain[i] * miss

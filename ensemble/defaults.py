@@ -26,3 +26,27 @@ def default_genome(task: Task) -> Genome:
             _gene(Step("standard", "all", "root_change"), "boosting", MAX_AGE, "cusum"),
         ]
     return Genome(tuple(members), _gene(Step(), BLEND, 500, "cusum"))
+
+
+def rare_genome() -> Genome:
+    """For when all classes but one are rare. They bring so few examples that every part must be calm."""
+    members = (
+        _gene(Step(), "linear", MAX_AGE, "cusum", drift=1e-8),
+        _gene(Step("interactions"), "linear", MAX_AGE, "cusum", drift=1e-8, penalty=20),
+        _gene(Step(), "network", MAX_AGE, "page_hinkley", rate=0.003, decay=0.1),
+        _gene(
+            Step(), "boosting", MAX_AGE, "cusum", leaves=4, trees=80, penalty=4, rows=6000, adaptation=0.02
+        ),
+    )
+    return Genome(members, _gene(Step(), BLEND, MAX_AGE, "cusum"))
+
+
+def series_genome() -> Genome:
+    """For a number in many series. Labels come a whole step at a time, so what is latest says little."""
+    members = (
+        _gene(Step(), "linear", MAX_AGE, "page_hinkley", drift=1e-6),
+        _gene(Step(), "network", MAX_AGE, "page_hinkley", rate=0.003),
+        _gene(Step(), "boosting", MAX_AGE, "page_hinkley", adaptation=0.07),
+        _gene(Step("standard", "all", "root_change"), "boosting", MAX_AGE, "cusum"),
+    )
+    return Genome(members, _gene(Step(), BLEND, 4000, "cusum"))

@@ -11,7 +11,7 @@ from ensemble.adaptation import Adaptation
 from ensemble.arrays import Floats, Ints
 from ensemble.batch import Batch, Label, Notice, Outcome, Predictions, Task, Ticket
 from ensemble.decision import NO_THRESHOLD
-from ensemble.defaults import default_genome
+from ensemble.defaults import default_genome, series_genome
 from ensemble.embargo import Embargo
 from ensemble.features.table import Features
 from ensemble.genome import Genome
@@ -79,10 +79,9 @@ class Engine(Struct):
             classify = self.task == "classification"
             self.labels, self.held = Labels(classify), Held()
             self.embargo = Embargo(self.horizon, MAX_HELD) if self.horizon else None
+            usual = series_genome() if self.key is not None and not classify else default_genome(self.task)
             features = Features.new(classify, self.key, self.horizon)
-            self.core = Adaptation.new(
-                classify, self.genome or default_genome(self.task), self.seed, features
-            )
+            self.core = Adaptation.new(classify, self.genome or usual, self.seed, features)
 
     def run(self, batch: Batch, searcher: Searcher | None = None) -> Outcome:
         """Predict and learn a batch in order. Any split of the same events gives the same result."""

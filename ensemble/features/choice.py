@@ -6,9 +6,11 @@ from ensemble.features import label_history, levels, row_history
 from ensemble.features.columns import Column, Kind
 from ensemble.features.series import Series, cadence
 from ensemble.features.table import Features
+from ensemble.features.timeline import SIZE, STEP
 from ensemble.history import History
 
 LONGEST_WAIT = 8192
+SEASONS_SPANNED, MOST_STRIDE = 1.15, 16
 
 
 def is_due(learned: int, keyed: bool) -> bool:
@@ -32,6 +34,17 @@ def revise(features: Features, history: History, classes: int) -> list[Column]:
     if (step := cadence(timeline)) != timeline.cadence:
         timeline.set_cadence(step)
     series = Series.of(timeline, 8192, whole_keys=True)
-    of_labels = label_history.choose(series.levelled() if features.levels else series, classes)
+    of_labels = label_history.choose(series.levelled() if features.levels else series, classes, step)
     of_rows = row_history.choose(timeline, history, classes, of_labels)
     return [*kept, *of_labels, *(column for column in of_rows if column.source in kept)]
+
+
+def stride(features: Features, history: History) -> int:
+    """One in how many labels to learn, for the history to span the longest season of all the series."""
+    timeline = features.timeline
+    season = max((column.span for column in features.columns if column.kind == Kind.SEASON), default=0)
+    latest = timeline.links[timeline.numbers()[-SIZE:] % len(timeline.links)]
+    if not timeline.cadence or not len(latest):
+        return 1
+    rows_a_step = len(latest) / len(np.unique(latest[:, STEP]))
+    return int(np.clip(np.ceil(SEASONS_SPANNED * season * rows_a_step / history.size), 1, MOST_STRIDE))

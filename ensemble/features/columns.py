@@ -37,8 +37,10 @@ class Kind(IntEnum):
     """The same, for the latest labelled row."""
     RUN = 25
     """How many of the latest known labels are equal."""
-    LABEL_AGE = 26
-    """How many steps old the latest known label is."""
+    PROJECTED = 26
+    """SEASON, times how the latest labels stood to their own typical values."""
+    SEASON_RISE = 27
+    """How the typical labels around this point stand to those around the latest labelled row."""
 
 
 class Column(Struct, frozen=True, order=True, array_like=True, cache_hash=True):
@@ -65,7 +67,7 @@ class Column(Struct, frozen=True, order=True, array_like=True, cache_hash=True):
 
     @property
     def holds_label(self) -> bool:
-        return Kind.LABEL <= self.kind <= Kind.SEASON_AT_LABEL
+        return Kind.LABEL <= self.kind <= Kind.SEASON_AT_LABEL or self.kind == Kind.PROJECTED
 
     @property
     def historical(self) -> bool:

@@ -6,19 +6,27 @@ from scipy.stats import rankdata
 from ensemble.arrays import Floats
 from ensemble.features.columns import LATEST_LABEL, Column, Kind
 from ensemble.features.series import Series
+from ensemble.features.timeline import MAX_SPAN
 
 LONGEST_SEASON = 1024
+WEEK_SECONDS = 7 * 86_400
 MOST_STEPS = 1 << 17
 
 
-def choose(series: Series, classes: int) -> list[Column]:
+def choose(series: Series, classes: int, cadence: float) -> list[Column]:
     columns = []
     if _latest_matters(series, classes):
         columns += [LATEST_LABEL, Column(Kind.RUN)] if classes else [LATEST_LABEL]
         if classes <= 2:
             columns += [Column(Kind.LABEL, span=1), Column(Kind.LABEL, span=2)]
             columns += [Column(Kind.LABEL_MEAN, span=8), Column(Kind.LABEL_MEAN, span=64)]
-    for season in _seasons(series, classes)[-1 if classes > 2 else 0 :]:
+    seasons = _seasons(series, classes)[-1 if classes > 2 else 0 :]
+    if series.many and not classes:
+        seasons = _with_week(seasons, series, cadence)
+        columns += [column for season in seasons[:1] for column in _around(season, series.gap)]
+        columns += [Column(Kind.PROJECTED, span=season) for season in seasons]
+        columns += [Column(Kind.SEASON_RISE, span=season) for season in seasons[1:]]
+    for season in seasons:
         lag = -(-series.gap // season) * season
         columns.append(Column(Kind.LABEL_LAG, span=lag))
         if classes <= 2:
@@ -27,6 +35,22 @@ def choose(series: Series, classes: int) -> list[Column]:
             columns += [LATEST_LABEL, Column(Kind.SEASON_AT_LABEL, span=season)]
             columns.append(Column(Kind.LABEL_LAG, span=lag + series.gap))
     return columns
+
+
+def _with_week(seasons: list[int], series: Series, cadence: float) -> list[int]:
+    """Series that each have their own weekend show no common peak at a week, so a week is always tried."""
+    week = WEEK_SECONDS / cadence if cadence else 0.0
+    fits = week.is_integer() and 1 < week <= min(
+        LONGEST_SEASON, (series.steps - series.steps[series.first]).max()
+    )
+    return sorted({*seasons, int(week)}) if fits else seasons
+
+
+def _around(season: int, gap: int) -> list[Column]:
+    """Many series give rows enough to learn from further columns: the level, and the lags beside a season."""
+    lag = -(-gap // season) * season
+    lags = [Column(Kind.LABEL_LAG, span=span) for span in (lag - 1, lag + 1, lag + season) if span >= gap]
+    return [*lags, Column(Kind.LABEL_MEAN, span=min(season, MAX_SPAN))]
 
 
 def _latest_matters(series: Series, classes: int) -> bool:
@@ -57,7 +81,7 @@ def _seasons(series: Series, classes: int) -> list[int]:
     if len(steps) < 16:
         return []
     # One series must show a season twice. Many series that each show it once are as good.
-    repeats = 2.2 if np.count_nonzero(np.diff(first)) < 8 else 1.15
+    repeats = 1.15 if series.many else 2.2
     longest = min(LONGEST_SEASON, int((steps - series.steps[first]).max() / repeats))
     if longest < 3:
         return []

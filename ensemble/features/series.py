@@ -43,6 +43,10 @@ class Series:
             max(1, int(np.sort(gaps)[int(0.75 * len(gaps))])) if len(gaps) else 1,
         )
 
+    @property
+    def many(self) -> bool:
+        return np.count_nonzero(np.diff(self.first)) >= 8
+
     def levelled(self) -> "Series":
         """With the labels of each key in units of their mean size."""
         known = ~np.isnan(self.labels)

@@ -21,6 +21,8 @@ MAX_TRACKED = 64
 MAX_SPAN = 512
 SEASONS = 5
 """How many earlier seasons make a typical one."""
+NEAR = 7
+"""How many neighbouring steps even out the noise in a ratio."""
 NEVER = 1 << 62
 
 # The columns of `links`. All but KEY, STEP and RUN hold row numbers, or -1.
@@ -243,6 +245,24 @@ def _season(
 
 
 @kernel
+def _ratio(
+    links: Ints, cells: Floats, heads: Ints, view: View, key: int, step: int, last: int, span: int, rise: bool
+) -> float:
+    """The latest labels or, for a `rise`, the typical ones at `step`, over the typical ones at `last`."""
+    above, below, skip = 0.0, 0.0, max(0, step - last - 1) // span
+    for back in range(min(span, NEAR)):
+        shift = NEAR // 2 - back if rise else -back
+        usual = _season(links, cells, heads, view, key, last + shift, span, 0)
+        if rise:
+            value = _season(links, cells, heads, view, key, step + shift, span, skip)
+        else:
+            value = _label_at(links, cells, heads, view, key, last + shift)
+        if not math.isnan(value + usual):
+            above, below = above + abs(value), below + abs(usual)
+    return min(above / below, 10.0) if below > 0 else 1.0
+
+
+@kernel
 def derive(
     links: Ints,
     cells: Floats,
@@ -288,11 +308,13 @@ def derive(
             value = x[recipes[recipe, 3]] - cells[latest_slot, recipes[recipe, 4]]
         elif kind == Kind.RUN:
             value = links[latest_slot, RUN]
-        elif kind == Kind.LABEL_AGE:
-            value = step - links[latest_slot, STEP]
-        elif kind == Kind.SEASON:
-            skip = max(0, step - links[latest_slot, STEP] - 1) // span
+        elif kind == Kind.SEASON or kind >= Kind.PROJECTED:
+            last = links[latest_slot, STEP]
+            skip = max(0, step - last - 1) // span
             value = _season(links, cells, heads, view, key, step, span, skip)
+            if kind != Kind.SEASON:
+                ratio = _ratio(links, cells, heads, view, key, step, last, span, kind == Kind.SEASON_RISE)
+                value = ratio if kind == Kind.SEASON_RISE else value * ratio
         elif kind == Kind.SEASON_AT_LABEL:
             value = _season(links, cells, heads, view, key, links[latest_slot, STEP], span, 0)
         else:

@@ -12,6 +12,8 @@ BATCH = 32
 LIVE, AVERAGE, GRADIENT, MOMENTUM, SQUARES = range(5)
 UPDATES, STORED, RANDOM = range(3)
 LEAK = np.float32(0.1)
+Pace = tuple[float, float]
+"""The rate of learning, and the decay."""
 
 
 class Dense(Struct, tag=True):
@@ -31,6 +33,8 @@ class Dense(Struct, tag=True):
     rate: float
     fresh: int
     """A step of training comes after this many labels. Draws from the ring fill the rest of its batch."""
+    decay: float
+    """How fast the weights shrink, for each unit of `rate`."""
 
     @property
     def step_cost(self) -> float:
@@ -42,10 +46,28 @@ class Dense(Struct, tag=True):
 
     def run(self, z: Singles, rows: Ints, labels: Floats, outputs: Floats, head: int) -> None:
         memory = self.points, self.labels, self.counters
-        _run(self.classify, self.layers, memory, self.rate, self.fresh, z, rows, labels, outputs, head)
+        _run(
+            self.classify,
+            self.layers,
+            memory,
+            (self.rate, self.decay),
+            self.fresh,
+            z,
+            rows,
+            labels,
+            outputs,
+            head,
+        )
 
     def train(self, steps: int) -> None:
-        _train(self.classify, self.layers, (self.points, self.labels, self.counters), self.rate, 0, steps)
+        _train(
+            self.classify,
+            self.layers,
+            (self.points, self.labels, self.counters),
+            (self.rate, self.decay),
+            0,
+            steps,
+        )
 
     def widen(self, width: int) -> None:
         known = self.layers.shape[1]
@@ -88,10 +110,10 @@ def _through(errors: Singles, units: Singles) -> None:
 
 
 @kernel
-def _adam(layers: Singles, updates: int, rate: float) -> None:
+def _adam(layers: Singles, updates: int, pace: Pace) -> None:
     live, average, gradient = layers[LIVE], layers[AVERAGE], layers[GRADIENT]
     momentum, squares = layers[MOMENTUM], layers[SQUARES]
-    step, keep = np.float32(rate), np.float32(1 - 0.03 * rate)
+    step, keep = np.float32(pace[0]), np.float32(1 - pace[1] * pace[0])
     fade, pull = np.float32(max(0.005, 1 / updates)), np.float32(max(0.02, min(1.0, 5 / updates)))
     for i in range(len(live)):
         # The small constants keep idle weights' moments from decaying into slow subnormal numbers.
@@ -103,7 +125,7 @@ def _adam(layers: Singles, updates: int, rate: float) -> None:
 
 @kernel
 def _train(
-    classify: bool, layers: Singles, memory: tuple[Singles, Floats, Ints], rate: float, fresh: int, steps: int
+    classify: bool, layers: Singles, memory: tuple[Singles, Floats, Ints], pace: Pace, fresh: int, steps: int
 ) -> None:
     """Take steps of training on batches that each begin with the `fresh` latest points."""
     points, answers, counters = memory
@@ -137,7 +159,7 @@ def _train(
         _through(np.dot(second_errors, weights[1].T, first_errors), first)
         np.dot(batch.T, first_errors, gradients[0])
         counters[UPDATES] += 1
-        _adam(layers.reshape(5, -1), counters[UPDATES], rate)
+        _adam(layers.reshape(5, -1), counters[UPDATES], pace)
 
 
 @kernel
@@ -145,7 +167,7 @@ def _run(
     classify: bool,
     layers: Singles,
     memory: tuple[Singles, Floats, Ints],
-    rate: float,
+    pace: Pace,
     fresh: int,
     z: Singles,
     rows: Ints,
@@ -175,4 +197,4 @@ def _run(
         answers[slot] = label
         counters[STORED] += 1
         if counters[STORED] % fresh == 0:
-            _train(classify, layers, memory, rate, fresh, 1)
+            _train(classify, layers, memory, pace, fresh, 1)

@@ -15,8 +15,6 @@ from ensemble.learners.learner import Fitted, Learner, Settings, rehearse
 from ensemble.sample import Sample
 
 SPEEDS = np.array([0.25, 2.5])
-MOST_ROWS = 8000
-ROWS_A_TREE = 2000
 MAX_DEPTH = 10
 
 
@@ -27,7 +25,7 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
 
 def boost(sample: Sample, settings: Settings) -> tuple[Trees, float, Floats]:
     """The trees, what they cost, and how much the splits on each input gained."""
-    sample = sample.thinned(MOST_ROWS)
+    sample = sample.thinned(int(4 * settings["rows"]))
     count, inputs = sample.z.shape
     ordered = np.sort(sample.z[:: 1 + count // 2048].T)
     edges = ordered[:, np.arange(1, BINS - 1) * ordered.shape[1] // (BINS - 1)]
@@ -38,7 +36,7 @@ def boost(sample: Sample, settings: Settings) -> tuple[Trees, float, Floats]:
     edges = np.ascontiguousarray(edges)
     trees = int(settings["trees"] * min(1.0, 0.4 + count / 2000))
     leaves = int(min(settings["leaves"] * (1.5 if sample.classes > 2 else 1), 3 + count // 16))
-    drawn = min(ROWS_A_TREE, max(min(count, 32), int(0.7 * count)))
+    drawn = min(int(settings["rows"]), max(min(count, 32), int(0.7 * count)))
     tried = max(min(inputs, 12), int(min(inputs * settings["inputs"], 4 * inputs**0.5)))
     least = int(min(settings["least"], 2 + count // 100))
     branches, thresholds, values, depth, gains = _boost(
@@ -48,6 +46,7 @@ def boost(sample: Sample, settings: Settings) -> tuple[Trees, float, Floats]:
         sample.classes,
         (trees, leaves, drawn, tried, least),
         settings["shrinkage"] * settings["trees"] / trees,
+        settings["penalty"] * (0.4 if sample.classes else 3.0),
         np.array([sample.seed()]),
     )
     form = Trees(
@@ -105,6 +104,7 @@ def _boost(
     classes: int,
     sizes: tuple[int, int, int, int, int],
     shrinkage: float,
+    penalty: float,
     random: Ints,
 ) -> tuple[Nodes, Singles, Singles, int, Floats]:
     trees, leaves, drawn, tried, least = sizes
@@ -169,7 +169,7 @@ def _boost(
                 sums[node, 0, k] += errors[i, k]
                 sums[node, 1, k] += curvatures[i, k]
         # With two classes, both logits move, so each takes half of the step.
-        step, penalty = (shrinkage * (0.5 if classes == 2 else 1.0), 0.4) if classes else (shrinkage, 3.0)
+        step = shrinkage * (0.5 if classes == 2 else 1.0)
         for leaf in range(size):
             for k in range(width):
                 newton = sums[leaf, 0, k] / (sums[leaf, 1, k] + penalty)
@@ -188,6 +188,8 @@ LEARNER = Learner(
         "shrinkage": (0.12, 0.06, 0.25),
         "inputs": (0.6, 0.3, 1.0),
         "least": (8, 3, 25),
+        "rows": (2000, 6000),
+        "penalty": (1.0, 8.0),
         "adaptation": (0.2, 0.02, 0.07, 0.4),
     },
 )

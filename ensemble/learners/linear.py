@@ -18,7 +18,7 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
     if sample.classes:
         # The filter's one pass is as good as an iterative solver's many.
         form = Affine(True, weights[None], 4 * covariance[None], SPEEDS[:1] * settings["drift"] * 10)
-        older = sample.part(slice(-REHEARSAL)).thinned(2000)
+        older = sample.part(slice(-REHEARSAL)).thinned(max(2000, sample.span // 2))
         work = rehearse(form, older, 1, len(older.y))
         weights, covariance = form.weights[0], form.covariances[0]
     else:
@@ -37,7 +37,7 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
 LEARNER = Learner(
     fit,
     len(SPEEDS),
-    {"penalty": (2.0, 0.2, 20.0), "drift": (1e-5, 1e-6, 1e-4, 1e-3)},
+    {"penalty": (2.0, 0.2, 20.0), "drift": (1e-5, 1e-8, 1e-6, 1e-4, 1e-3)},
     most_inputs=48,
     growth=1.0,
 )

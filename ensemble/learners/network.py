@@ -24,8 +24,8 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
         steps = min(16 * count // BATCH + 10, 2000)
     points, labels = np.ones((sample.span, inputs + 1), np.float32), np.zeros(sample.span)
     points[:count, :inputs], labels[:count] = sample.z, sample.y
-    rate, fresh = settings["rate"], int(settings["fresh"])
-    form = Dense(bool(sample.classes), sample.identities, layers, points, labels, counters, rate, fresh)
+    pace = settings["rate"], int(settings["fresh"]), settings["decay"]
+    form = Dense(bool(sample.classes), sample.identities, layers, points, labels, counters, *pace)
     form.train(steps)
     return Fitted(form, steps * form.step_cost)
 
@@ -33,7 +33,7 @@ def fit(sample: Sample, settings: Settings) -> Fitted:
 LEARNER = Learner(
     fit,
     2,
-    {"rate": (0.008, 0.003, 0.02), "fresh": (6, 2, 12), "units": (32, 16, 64)},
+    {"rate": (0.008, 0.003, 0.02), "fresh": (6, 2, 12), "units": (32, 16, 64), "decay": (0.03, 0.3)},
     most_inputs=96,
     growth=1.0,
 )
