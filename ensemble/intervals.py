@@ -9,7 +9,7 @@ from ensemble.arrays import Floats, Ints, kernel
 from ensemble.tape import Tape
 
 COVERAGE = 0.9
-COUNT, ERROR, DISAGREEMENT, FACTOR, MISSES = range(5)
+COUNT, ERROR, DISAGREEMENT, FACTOR, MISSES, WAIT = range(6)
 NOTES = ("reach", "disagreement", "size", "count")
 """Of a row: its interval's half-width, and what that was made from."""
 LATE = 200
@@ -17,7 +17,7 @@ LATE = 200
 
 
 class Intervals(Struct):
-    state: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 0.0, 2.2, 1 - COVERAGE]))
+    state: Floats = field(default_factory=lambda: np.array([0.0, 0.0, 0.0, 2.2, 1 - COVERAGE, 0.0]))
 
     def run(self, outputs: Floats, notes: Floats, tape: Tape, inputs: Ints, head: int, note: int) -> None:
         """Write each new row's NOTES, from column `note` on."""
@@ -51,8 +51,10 @@ def _run(
             notes[row, note + 2], notes[row, note + 3] = size, state[COUNT]
             continue
         state[COUNT] += 1
-        error, wait = abs(labels[step] - answer), state[COUNT] - notes[row, note + 3]
         rate, pace = max(0.01, 1 / state[COUNT]), max(0.02, min(0.2, 10 / state[COUNT]))
+        # The usual wait, not this row's: that can depend on the label, and would then tilt the misses.
+        state[WAIT] += rate * (state[COUNT] - notes[row, note + 3] - state[WAIT])
+        error, wait = abs(labels[step] - answer), state[WAIT]
         excess = (error > notes[row, note]) - (1 - COVERAGE)
         if wait > LATE:
             # Steering by old misses would swing the factor ever wider. So it tracks a quantile of the

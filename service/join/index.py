@@ -26,12 +26,17 @@ class Kind(IntEnum):
     """The numbers are stored."""
 
     ROW = 0
+    """An id's first row. It sets the id's place in the order, and when its wait began."""
     EARLY = 1
     """A label that waits for its row."""
     HELD = 2
     """A label that has its row, and waits for the rows before it."""
-    LEARNED = 3
-    EXPIRED = 4
+    STRAGGLER = 3
+    """A label that came after its row was passed, and waits to be mixed in among the held ones."""
+    REPEAT = 4
+    """A later row of the id, drawn to be learned in the first one's place."""
+    LEARNED = 5
+    EXPIRED = 6
 
 
 def hash_of(id_: str) -> int:
@@ -72,6 +77,12 @@ class Index:
         shard, item = self._shards[hash_ >> _TAG_BITS], _item(hash_, kind, number)
         at = bisect_left(shard, item)
         return at < len(shard) and shard[at] == item
+
+    def holds(self, hash_: int, kind: int) -> bool:
+        """Whether any entry of this kind has the hash."""
+        shard, least = self._shards[hash_ >> _TAG_BITS], _item(hash_, kind, 0)
+        at = bisect_left(shard, least)
+        return at < len(shard) and shard[at] <= least | _NUMBER
 
     def find(self, hash_: int) -> list[int]:
         """The numbers of the entries with this hash. Now and then one belongs to another id."""

@@ -129,7 +129,7 @@ class Journal:
         """Store the entries added since the last call. `tickets` has those of the rows, by entry."""
         alive, lasts = list(filter(self.is_alive, self._fresh)), {}
         for entry in alive:
-            if entry.kind == Kind.ROW:
+            if entry.number in tickets:
                 layout, entry.value = tickets[entry.number]
                 if layout != self._layout[0]:
                     new = self._sql.execute(

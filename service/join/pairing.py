@@ -21,14 +21,15 @@ from streams.log import Record
 
 logger = logging.getLogger(__name__)
 
-ROW, EARLY, HELD, LEARNED, EXPIRED = Kind
+ROW, EARLY, HELD, STRAGGLER, REPEAT, LEARNED, EXPIRED = Kind
 _BATCH_ENTRIES = 4_096
 _FAIR_LABELS = 512
 """A model that has fewer fairly drawn labels than this gives no answer while others are held."""
-_UNFAIR = (
-    "no model yet: labels come sooner for some values than for others, "
-    "so it waits for the slow labels of the first rows"
-)
+_DILUTION = 8
+"""How many more it needs for each fast label that it learned before the dependence showed."""
+_SPREAD = 8
+"""The stragglers in hand are spread over one in this many of the held labels."""
+_UNFAIR = "no model yet: only the fast labels have come, which would bias it, so it waits for the slow ones"
 
 
 class Join:
@@ -38,6 +39,7 @@ class Join:
         self._journal = journal = Journal(path, self._state.extent)
         self._oldest = Cursor(journal, (ROW, EARLY))
         self._unripe = Cursor(journal, (ROW,), state.ripe)
+        self._stragglers = Cursor(journal, (STRAGGLER,))
         self._finished = Cursor(journal, (LEARNED, EXPIRED))
         self._joined = Joined()
         labels.number(rules.default_label)  # now, so that its place among the classes depends on no batch
@@ -45,8 +47,9 @@ class Join:
     @property
     def counts(self) -> JoinCounts:
         alive = self._journal.index.counts
-        waiting = {"rows_waiting": alive[ROW] - alive[HELD], "labels_waiting": alive[EARLY]}
-        return msgspec.structs.replace(self._state.counts, **waiting, labels_held=alive[HELD])
+        held = alive[HELD] + alive[STRAGGLER]
+        waiting = {"rows_waiting": alive[ROW] - held, "labels_waiting": alive[EARLY]}
+        return msgspec.structs.replace(self._state.counts, **waiting, labels_held=held)
 
     @property
     def sample(self) -> float:
@@ -62,8 +65,10 @@ class Join:
     def withheld(self) -> str | None:
         """Why a model made of the labels so far would be biased, if it would."""
         state = self._state
-        unfair = state.fair < _FAIR_LABELS and state.delays.ripe_age and self._journal.index.counts[HELD]
-        return _UNFAIR if unfair and self._rules.default_label is None else None
+        if state.fair - state.hasty >= _FAIR_LABELS or self._rules.default_label is not None:
+            return None
+        holding = state.delays.ripe_age and self._journal.index.counts[HELD]
+        return _UNFAIR if holding or state.delays.censored else None
 
     def batches(self, events: Sequence[tuple[Record, Event]]) -> Iterator[Joined]:
         """The events as batches, usually one. Run and `settle` each before taking the next."""
@@ -71,14 +76,15 @@ class Join:
         for record, event in events:
             stamp = event.time if self._rules.own_time else record.timestamp
             if stamp is not None:
-                self._state.time.follow(stamp, timeout or 0.0)
+                self._state.time.follow(stamp, timeout or 0.0, self._state.extent.entries)
             if timeout is not None:
                 yield from self._tend()
             if event.id is None:
                 self._joined.add_row(event, record)
+                self._state.fair += 1
             else:
                 self._take(event, event.id, record)
-                yield from self._tend()
+            yield from self._tend()
         if events:
             yield self._joined
 
@@ -101,47 +107,64 @@ class Join:
     def _take(self, event: Event, id_: str, record: Record) -> None:
         state, hash_ = self._state, hash_of(id_)
         state.clock += 1
-        self._widen_sample()
+        if state.halvings:
+            self._widen_sample()
         known = self._journal.find(hash_, id_)
-        if LEARNED in known or HELD in known or (EARLY in known and event.features is None):
+        if LEARNED in known or _held(known) or (EARLY in known and event.features is None):
             state.counts.duplicates += 1
         elif EXPIRED in known and event.label is not None:
             state.counts.labels_late += 1
+            state.delays.stretch(state.clock - known[EXPIRED].clock)
         elif EXPIRED in known and self._rules.default_label is not None:
             state.counts.duplicates += 1
         elif event.label is None:
             self._take_row(self._joined.add_row(event, record), hash_, id_, known)
         elif ROW in known:
-            self._take_label(known[ROW], event.label)
-        elif event.features is not None:
-            self._joined.add_row(event, record)
-            self._finish(LEARNED, hash_, id_, *known.values())
-        elif is_sampled(hash_, state.halvings):
+            self._take_label(known, event.label)
+        elif not is_sampled(hash_, state.halvings):
+            # Even one that repeats its row's features: those that come fast would outnumber the sample.
+            state.counts.unsampled += 1
+        elif event.features is None:
             self._add(EARLY, hash_, id_, event.label)
         else:
-            state.counts.unsampled += 1
+            self._joined.add_row(event, record)
+            state.counts.duplicates += EARLY in known
+            self._finish(LEARNED, hash_, id_, known)
+            state.fair += 1
 
     def _take_row(self, row: int, hash_: int, id_: str, known: dict[int, Entry]) -> None:
         if EARLY in known:
             self._joined.add_label(row, _label_of(known[EARLY]))
-            self._finish(LEARNED, hash_, id_, known[EARLY])
+            self._finish(LEARNED, hash_, id_, known)
+            self._state.fair += 1
         elif not is_sampled(hash_, self._state.halvings):
             self._state.counts.unsampled += 1
-        # Of an id's rows, the one with the lowest lot is kept. Each has the same chance, so long trips,
-        # which are asked about more often, count no more than short ones, and late rows no more than early.
-        elif ROW not in known or _lot(hash_, self._state.clock) < _lot(hash_, known[ROW].clock):
-            for entry in known.values():
-                self._remove(entry)
+        elif ROW not in known:
+            if EXPIRED in known:
+                self._remove(known[EXPIRED])
             self._joined.waiting[self._add(ROW, hash_, id_).number] = row
+        # Of an id's rows, the one with the lowest lot is learned. Each has the same chance, so long trips,
+        # which are asked about more often, count no more than short ones, and late rows no more than early.
+        elif _lot(hash_, self._state.clock) < _lot(hash_, _drawn(known).clock):
+            if REPEAT in known:
+                self._remove(known[REPEAT])
+            self._joined.waiting[self._add(REPEAT, hash_, id_).number] = row
 
-    def _take_label(self, row: Entry, label: Label) -> None:
-        state, delays = self._state, self._state.delays
-        number, seconds = self._labels.number(label), state.time.now - row.time
+    def _take_label(self, known: dict[int, Entry], label: Label) -> None:
+        state, delays, row = self._state, self._state.delays, known[ROW]
+        number, seconds = self._labels.number(label), state.time.waited(row)
         delays.add(row.clock, state.clock - row.clock, seconds, number, self._labels.classify)
+        if delays.ripe_age and state.hasty:
+            # Within the first delay, all that was learned so far was fast. Later, slow labels came too.
+            state.fair -= (1 + _DILUTION) * state.hasty if state.clock < 2 * delays.ripe_age else 0
+            state.hasty = 0
         if row.number > state.ripe and (delays.ripe_age or self._rules.default_label is not None):
             self._add(HELD, row.hash, row.id, label)
+        elif self._journal.index.counts[HELD]:
+            self._add(STRAGGLER, row.hash, row.id, label)
         else:
-            self._learn(row, label, LEARNED)
+            state.hasty += not delays.ripe_age
+            self._learn(known, label, LEARNED)
 
     def _tend(self) -> Iterator[Joined]:
         """Do all that has fallen due. That can be much, so it may fill batches."""
@@ -149,21 +172,31 @@ class Join:
             if self._journal.unwritten >= _BATCH_ENTRIES or self._joined.withheld != self.withheld:
                 yield self._joined
                 self._joined = Joined(self.withheld)
-            if not (self._ripen() or self._expire() or self._forget()):
+            if not (self._mix_in() or self._ripen() or self._expire() or self._forget()):
                 return
 
     def _ripen(self) -> bool:
-        """Learn held labels in their rows' order. A row with none is passed once nearly all would have one."""
-        state = self._state
-        if not self._journal.index.counts[HELD] or not (row := self._unripe.peek()):
+        """Learn held labels in their rows' order. One with none is passed once nearly all have one."""
+        state, alive = self._state, self._journal.index.counts
+        if not alive[HELD] or not (row := self._unripe.peek()):
             return False
-        if held := self._journal.find(row.hash, row.id, row).get(HELD):
-            self._learn(row, _label_of(held), LEARNED, held)
+        if self._journal.index.holds(row.hash, HELD) and HELD in (known := self._known(row)):
+            state.owed += alive[STRAGGLER] / (1 + alive[HELD] / _SPREAD)
+            self._learn(known, _label_of(known[HELD]), LEARNED)
         elif self._rules.default_label is None and state.clock - row.clock > state.delays.ripe_age:
             self._unripe.skip()
         else:
             return False
         state.ripe = row.number
+        return True
+
+    def _mix_in(self) -> bool:
+        """Learned as they came, stragglers would be all that the model saw while a row held up the rest."""
+        state, alive = self._state, self._journal.index.counts
+        if not alive[STRAGGLER] or (alive[HELD] and state.owed < 1) or not (label := self._stragglers.peek()):
+            return False
+        state.owed = max(0.0, state.owed - 1)
+        self._learn(self._known(label), _label_of(label), LEARNED)
         return True
 
     def _expire(self) -> bool:
@@ -172,7 +205,7 @@ class Join:
         if not (full or state.halvings or rules.timeout is not None) or not (oldest := self._oldest.peek()):
             return False
         if rules.timeout is not None:
-            due = state.time.now - oldest.time > rules.timeout
+            due = state.time.waited(oldest) > rules.timeout
         else:
             due = state.delays.is_overdue(state.clock - oldest.clock)
         if due or (full and state.halvings == SHARD_BITS):
@@ -182,31 +215,39 @@ class Join:
         return due or full
 
     def _give_up(self, entry: Entry) -> None:
-        counts = self._state.counts
+        counts, known = self._state.counts, self._known(entry)
         if entry.kind == EARLY:
             counts.labels_unknown += 1
             self._remove(entry)
-        elif held := self._journal.find(entry.hash, entry.id, entry).get(HELD):
-            self._learn(entry, _label_of(held), LEARNED, held)
+        elif held := _held(known):
+            self._learn(known, _label_of(held), LEARNED)
         elif self._rules.default_label is None:
             counts.rows_expired += 1
-            self._finish(EXPIRED, entry.hash, entry.id, entry)
+            self._finish(EXPIRED, entry.hash, entry.id, known)
         else:
             counts.rows_defaulted += 1
-            self._learn(entry, self._rules.default_label, EXPIRED)
+            self._learn(known, self._rules.default_label, EXPIRED)
 
     def _halve_sample(self) -> None:
         """Dropping the oldest rows instead would drop each just before its label came."""
         state, index = self._state, self._journal.index
-        state.halvings, before = state.halvings + 1, sum(index.counts)
+        state.halvings, state.resampled = state.halvings + 1, state.clock
+        before = sum(index.counts[:REPEAT])
         self._journal.evict(state.halvings)
-        state.counts.unsampled += before - sum(index.counts)
+        state.counts.unsampled += before - sum(index.counts[:REPEAT])
         logger.warning("The join is full; it keeps the rows of one id in %d.", 2**state.halvings)
 
     def _widen_sample(self) -> None:
-        state, capacity, alive = self._state, self._rules.capacity, self._journal.index.counts
-        if state.halvings and state.clock % (capacity // 4 + 1) == 0:
-            state.halvings -= alive[ROW] + alive[EARLY] < 0.4 * capacity
+        """A change shows in full only after a whole delay, so the next one waits for that.
+
+        Meanwhile it can triple the entries: labels of the rows that were left out now wait too.
+        """
+        state, alive = self._state, self._journal.index.counts
+        if alive[ROW] + alive[EARLY] >= 0.3 * self._rules.capacity:
+            return
+        oldest, since = self._oldest.peek(), state.clock - state.resampled
+        if not oldest or oldest.clock > state.resampled or since > state.delays.longest:
+            state.halvings, state.resampled = state.halvings - 1, state.clock
 
     def _forget(self) -> bool:
         alive = self._journal.index.counts
@@ -215,16 +256,22 @@ class Join:
         self._remove(oldest)
         return True
 
-    def _learn(self, row: Entry, label: Label, end: Kind, *others: Entry) -> None:
+    def _known(self, entry: Entry) -> dict[int, Entry]:
+        return self._journal.find(entry.hash, entry.id, entry)
+
+    def _learn(self, known: dict[int, Entry], label: Label, end: Kind) -> None:
+        row = _drawn(known)
         in_batch = self._joined.waiting.get(row.number)
         self._joined.add_label(self._journal.ticket(row) if in_batch is None else in_batch, label)
         self._state.fair += 1
-        self._finish(end, row.hash, row.id, row, *others)
+        self._finish(end, row.hash, row.id, known)
 
-    def _finish(self, end: Kind, hash_: int, id_: str, *entries: Entry) -> None:
-        for entry in entries:
+    def _finish(self, end: Kind, hash_: int, id_: str, known: dict[int, Entry]) -> None:
+        for entry in known.values():
             self._remove(entry)
-        self._add(end, hash_, id_)
+        # It keeps its row's clock, so that a late label still tells how long labels can take.
+        clock = known[ROW].clock if ROW in known else self._state.clock
+        self._journal.add(end, hash_, id_, self._state.time.now, clock, None)
 
     def _add(self, kind: Kind, hash_: int, id_: str, label: Label | None = None) -> Entry:
         value = None if label is None else msgspec.json.encode(label)
@@ -237,6 +284,14 @@ class Join:
 
 def _label_of(entry: Entry) -> Label:
     return msgspec.json.decode(entry.value or b"")
+
+
+def _held(known: dict[int, Entry]) -> Entry | None:
+    return known.get(HELD) or known.get(STRAGGLER)
+
+
+def _drawn(known: dict[int, Entry]) -> Entry:
+    return known[REPEAT if REPEAT in known else ROW]
 
 
 def _lot(hash_: int, clock: int) -> int:

@@ -43,7 +43,13 @@ class JoinState(Struct):
     """How many events with an id have come."""
     halvings: int = 0
     """The sample of ids that may wait is one in two to this power."""
+    resampled: int = 0
+    """The clock when the sample last changed."""
     ripe: int = 0
     """The number of the last row whose label need not wait for those of earlier rows."""
+    owed: float = 0.0
+    """How many stragglers are due to be mixed in."""
     fair: int = 0
-    """How many labels have been learned in their rows' order, or with no sign that the order matters."""
+    """How many labels have been learned, less a penalty for those that proved to be the fast ones."""
+    hasty: int = 0
+    """How many were learned as they came, since labels were last held."""
