@@ -46,7 +46,7 @@ class Delays(Struct):
         # It takes far more evidence to start than to go on, so that the verdict does not flicker.
         least = 0.03 if self.ripe_age else max(0.15, 5 / len(self.rows) ** 0.5)
         depends = self._dependence(classify) > least
-        age = _MARGIN * np.quantile(self.waits, _COVERED)
+        age = _MARGIN * float(np.quantile(self.waits, _COVERED))
         # It falls only slowly: each rise that followed a chance fall would stall the learning.
         fall = min(1.0, (row + wait - self.reviewed) / (self.ripe_age + 1))
         self.ripe_age = round(max(1, age, self.ripe_age + fall * (age - self.ripe_age))) if depends else 0
