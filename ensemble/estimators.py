@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,7 +29,7 @@ class _Estimator:
         seed: int = 0,
         time: str | None = None,
         key: str | None = None,
-        label_delay: int | None = None,
+        label_delay: int | timedelta | None = None,
         searcher: Searcher | None = None,
     ) -> None:
         self.seed, self.time, self.key, self.label_delay, self.searcher = (
@@ -39,7 +39,13 @@ class _Estimator:
             label_delay,
             searcher,
         )
-        self._engine, self._pairing = Engine(self._task, label_delay, seed, key=key), Pairing()
+        if isinstance(label_delay, timedelta):
+            if time is None or label_delay <= timedelta(0):
+                raise ValueError("a label delay as a duration must be above zero, and needs `time`")
+            self._engine = Engine(self._task, None, seed, key=key, horizon=label_delay.total_seconds())
+        else:
+            self._engine = Engine(self._task, label_delay, seed, key=key)
+        self._pairing = Pairing()
         self._records: list[Record] = []
         self._tickets: list[Ticket] = []
         self._steps: list[int] = []
@@ -66,7 +72,9 @@ class _Estimator:
                     raise ValueError("the label is missing")
             except ValueError as error:
                 raise ValueError(f"row {row}: {error}" if len(labels) > 1 else str(error)) from None
-        self._times(records)  # a bad time must fail this call, not the later one that runs the queue
+        times = self._times(records)  # a bad time must fail this call, not the later one that runs the queue
+        if self._engine.horizon and not np.isfinite(np.array(times, float)).all():
+            raise ValueError(f"{self.time}: a row has no time, which a label delay as a duration needs")
         self._last = None
         for record, label in zip(records, labels, strict=True):
             if ticket := self._pairing.take(content(record)):
@@ -116,7 +124,8 @@ class Regressor(_Estimator, base.MiniBatchRegressor):
     key
         The feature that names a row's series.
     label_delay
-        For rows learned without having been predicted: act as if each label came this many rows late.
+        For rows learned without having been predicted: act as if each label came this many rows late or,
+        with a `timedelta` and `time`, this much later.
     searcher
         Runs the genetic search, such as `ga.Searches`. Without one the default ensemble stays.
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ensemble.arrays import Ints
 from ensemble.features import label_history, levels, row_history
 from ensemble.features.columns import Column, Kind
 from ensemble.features.series import Series, cadence
 from ensemble.features.table import Features
-from ensemble.features.timeline import SIZE, STEP
+from ensemble.features.timeline import SIZE, STEP, TIME, Timeline
 from ensemble.history import History
 
 LONGEST_WAIT = 8192
@@ -29,14 +30,24 @@ def revise(features: Features, history: History, classes: int) -> list[Column]:
     if features.levels:
         kept += [c for c in levels.proportional(history) if Column(Kind.NUMBER, c.feature) in kept]
     timeline = features.timeline
-    if not timeline.count:
+    if not len(numbers := _old_enough(timeline, history)):
         return kept
     if (step := cadence(timeline)) != timeline.cadence:
         timeline.set_cadence(step)
-    series = Series.of(timeline, 8192, whole_keys=True)
+    series = Series.of(timeline, numbers, 8192, whole_keys=True)
     of_labels = label_history.choose(series.levelled() if features.levels else series, classes, step)
-    of_rows = row_history.choose(timeline, history, classes, of_labels)
+    of_rows = row_history.choose(timeline, numbers, history, classes, of_labels)
     return [*kept, *of_labels, *(column for column in of_rows if column.source in kept)]
+
+
+def _old_enough(timeline: Timeline, history: History) -> Ints:
+    """The rows that may sway the choice. Under a horizon, the timeline has rows that no answer may know."""
+    numbers = timeline.numbers()
+    if not timeline.horizon:
+        return numbers
+    times = timeline.cells[numbers % len(timeline.links), TIME]
+    learned = np.isin(numbers, history.numbers[history.latest(SIZE)]) & ~np.isnan(times)
+    return numbers[times <= times[learned].max(initial=-np.inf)]
 
 
 def stride(features: Features, history: History) -> int:

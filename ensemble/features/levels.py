@@ -16,7 +16,10 @@ from ensemble.history import History
 UNIT, LABELS_SEEN = Column(Kind.UNIT), Column(Kind.LABELS_SEEN)
 SLOTS, PROBES = 1 << 16, 8
 MEMORY = 128
-"""A level is the mean size of about this many of its key's labels."""
+"""A level is the mean size of about this many of its key's labels. Zeros do not count, or the sales of a
+series that seldom sells would be huge in its units, and their errors would drown all others."""
+WILD = 30.0
+"""A label counts as at most this many times its key's level."""
 IDLE = 1 << 22
 """A key is forgotten after this many labels of other keys, or sooner if its slot is needed."""
 KEY, COUNT, MEAN, SEEN = range(4)
@@ -84,13 +87,18 @@ def _log_unit(totals: Floats, count: float, mean: float) -> float:
 @kernel
 def _learn(cell: Floats, totals: Floats, size: float) -> None:
     totals[LABELS] += 1
+    cell[SEEN] = totals[LABELS]
+    if cell[MEAN] and not size:
+        return
+    if size and not cell[MEAN]:
+        cell[COUNT] = 0
     if totals[SIZED]:  # one wild label must not set a level for long
         size = min(size, 1e4 * max(math.exp(totals[CENTRE]), cell[MEAN]))
     if cell[COUNT] and size + cell[MEAN] > 0:
-        size = min(size, 30 * max(cell[MEAN], math.exp(totals[CENTRE] - 3)))
+        size = min(size, WILD * max(cell[MEAN], math.exp(totals[CENTRE] - 3)))
         miss, totals[REPEATS] = 2 * (size - cell[MEAN]) / (size + cell[MEAN]), totals[REPEATS] + 1
         totals[WITHIN] += (miss**2 / (1 + 1 / cell[COUNT]) - totals[WITHIN]) / min(totals[REPEATS], 4096)
-    cell[COUNT], cell[SEEN] = min(cell[COUNT] + 1, MEMORY), totals[LABELS]
+    cell[COUNT] = min(cell[COUNT] + 1, MEMORY)
     cell[MEAN] += (size - cell[MEAN]) / cell[COUNT]
     if cell[MEAN] > 1e-100:
         totals[SIZED] = min(totals[SIZED] + 1, 4096)
@@ -118,9 +126,11 @@ def _run(
         if not found:
             keys[slot] = 0.0
             keys[slot, KEY], repeated[step] = key, 0.0
-        first = not totals[SIZED]
+        first, woke = not totals[SIZED], found and not keys[slot, MEAN] and labels[step] != 0
         _learn(keys[slot], totals, abs(labels[step]))
         # A row that was predicted before its key had a level is measured by the level that it has now.
         log_unit = x[row, unit_at] if x[row, seen_at] else totals[CENTRE] if first else log_unit
-        in_units[step] = max(-1e30, min(labels[step] * math.exp(-log_unit), 1e30))
+        if woke:  # zeros told nothing of its size
+            log_unit = math.log(keys[slot, MEAN])
+        in_units[step] = max(-WILD, min(labels[step] * math.exp(-log_unit), WILD))
     return in_units, repeated

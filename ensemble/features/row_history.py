@@ -19,11 +19,13 @@ EDGES = np.array([-2.0, -1.0, -0.4, 0.0, 0.4, 1.0, 2.0])
 """The bins of a deviation, in units of its mean size."""
 
 
-def choose(timeline: Timeline, history: History, classes: int, of_labels: list[Column]) -> list[Column]:
+def choose(
+    timeline: Timeline, numbers: Ints, history: History, classes: int, of_labels: list[Column]
+) -> list[Column]:
     """The columns that explain what a few trees on the other columns leave unexplained."""
     if history.count < LEAST_ROWS or not timeline.tracked:
         return []
-    series = Series.of(timeline, ROWS)
+    series = Series.of(timeline, numbers, ROWS)
     known, residuals = _residuals(timeline, series, history, classes)
     if known.sum() < LEAST_ROWS:
         return []
@@ -69,10 +71,11 @@ def choose(timeline: Timeline, history: History, classes: int, of_labels: list[C
 def _residuals(timeline: Timeline, series: Series, history: History, classes: int) -> tuple[Array, Floats]:
     """Which rows of the series the history holds, and their residuals, which are 0 for the others."""
     slots = history.latest(ROWS)
-    slots = slots[history.numbers[slots] >= timeline.count - len(series.slots)]
-    places = np.zeros(len(timeline.links), np.int64)
+    slots = slots[history.numbers[slots] >= max(0, timeline.count - len(timeline.links))]
+    places = np.full(len(timeline.links), -1)
     places[series.slots] = np.arange(len(series.slots))
     rows = places[history.numbers[slots] % len(places)]
+    slots, rows = slots[rows >= 0], rows[rows >= 0]
     known, residuals = (
         np.zeros(len(series.slots), bool),
         np.zeros((len(series.slots), 4 if classes > 2 else 1)),

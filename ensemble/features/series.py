@@ -22,10 +22,10 @@ class Series:
     """How many steps old that label usually was, at most."""
 
     @classmethod
-    def of(cls, timeline: Timeline, rows: int, whole_keys: bool = False) -> "Series":
-        """The latest rows or, with `whole_keys`, the long history of a few keys."""
+    def of(cls, timeline: Timeline, numbers: Ints, rows: int, whole_keys: bool = False) -> "Series":
+        """The latest of these rows or, with `whole_keys`, the long history of a few keys."""
         links, size = timeline.links, len(timeline.links)
-        slots = timeline.numbers() % size
+        slots = numbers % size
         if whole_keys and np.ptp(keys := links[slots, line.KEY]):
             rows = min(4 * rows, len(keys))
             slots = slots[keys <= np.partition(keys, rows - 1)[rows - 1]]
