@@ -80,7 +80,7 @@ def test_holding_removes_the_bias_of_fast_labels():
 
 
 def test_a_backlog_scores_as_the_same_events_read_live(kafka, tmp_path):
-    events = list(Trips(City(rate=0.5, hours=3, cancelled=0.1)).events())
+    events = list(Trips(City(rate=0.4, hours=5, cancelled=0.1)).events())
     rows, labels = kafka.create_topic(2), kafka.create_topic(2)
 
     def learner(name):
