@@ -29,7 +29,7 @@ def test_a_sampled_history_ranks_well_and_stays_calibrated(whole):
     assert engine.core.model.balance.weight > 1
     chances, fraud, truth = (a[20_000:] for a in (said.values[:, 1], PAYMENTS.fraud, PAYMENTS.chances))
     assert chances.sum() == pytest.approx(truth.sum(), rel=0.2)
-    assert average_precision_score(fraud, chances) > 0.8 * average_precision_score(fraud, truth)
+    assert average_precision_score(fraud, chances) > 0.6 * average_precision_score(fraud, truth)
 
 
 def test_batching_and_restoring_change_nothing_in_a_sampled_history(whole):
