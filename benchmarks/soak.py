@@ -53,7 +53,7 @@ def sizes(folder: Path) -> list[int]:
 
 def run(folder: Path, events: int) -> pd.DataFrame:
     data, late, sent, samples, spent = folder / "data", [], 0, [], 0.0
-    flags = ["--task", "regression", "--data-dir", data, "--join-window", 50_000]
+    flags = ["--task", "regression", "--data-dir", data, "--join-window", 50_000, "--max-pending", 10_000]
     with closing(Service(folder, "serve", *flags).start()) as service:
         for first in range(0, events, CHUNK):
             body, labels = chunk(first, late)

@@ -1,10 +1,14 @@
 """The model: a two-level ensemble that follows a stream as it drifts. No I/O, clock or thread."""
 
-from ensemble.batch import Answer, Batch, Label, Notice, Outcome, Predictions, Task, Ticket
+from ensemble.batch import Answer, Batch, Label, Notice, Predictions, Task, Ticket
+from ensemble.commands import Command, Version
 from ensemble.engine import Engine
 from ensemble.estimators import Classifier, Regressor
 from ensemble.genome import Gene, Genome, Step
+from ensemble.incidents import Incident
+from ensemble.news import News, Outcome
 from ensemble.rows import Rows, Value
+from ensemble.scores import Reading
 from ensemble.searching import Searcher, SearchRequest
 from ensemble.snapshot import Review, Snapshot
 from ensemble.state import Frozen, freeze, thaw
@@ -15,15 +19,19 @@ __all__ = [
     "Answer",
     "Batch",
     "Classifier",
+    "Command",
     "Engine",
     "Frozen",
     "Gene",
     "Genome",
+    "Incident",
     "Label",
     "MemberStatus",
+    "News",
     "Notice",
     "Outcome",
     "Predictions",
+    "Reading",
     "Regressor",
     "Review",
     "Rows",
@@ -35,6 +43,7 @@ __all__ = [
     "Task",
     "Ticket",
     "Value",
+    "Version",
     "freeze",
     "thaw",
     "warm_up",

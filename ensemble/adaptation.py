@@ -1,56 +1,55 @@
 """How the model keeps up with its data: at each review, the alarms, refits, searches and promotions."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import field
 
 from ensemble import balance
 from ensemble.arrays import Floats, Ints
-from ensemble.batch import Notice, NoticeKind
-from ensemble.concepts import LEAST_ROWS, Ranges
+from ensemble.commands import Version
+from ensemble.concepts import LEAST_ROWS
 from ensemble.defaults import default_genome, rare_genome
+from ensemble.evidence import Evidence
 from ensemble.features import choice
 from ensemble.features.columns import Column
 from ensemble.features.table import Features
 from ensemble.genome import Genome
 from ensemble.history import History
+from ensemble.incidents import Incidents, Progress
+from ensemble.inputs import Inputs, Move
 from ensemble.losses import negligible
 from ensemble.model import Model
+from ensemble.news import News
 from ensemble.scores import Scores
-from ensemble.searching import LANDING, Searcher, SearchPlan, SearchRequest
+from ensemble.searching import Searcher
 from ensemble.sheet import Sheet
-from ensemble.state import clone
-from ensemble.status import MemberStatus, Totals
-from ensemble.tape import Tape
-from ensemble.trial import Trial
+from ensemble.status import MemberStatus
+from ensemble.succession import Succession
+from ensemble.tape import PERIOD, Tape, next_review
 
-KEPT_WINNERS = 4
+_WARY_PERIOD = 32
+"""The labels between reviews while the loss may be rising."""
 
 
-class Adaptation(Struct):
-    model: Model
-    history: History
-    seed: int
-    learned: int = 0
-    """All the labels so far. The history counts only those that the balance samples."""
-    ensembles: int = 0
-    """How many have been started after the first. Each is named by its number."""
+class Adaptation(Succession):
     varied: bool = False
     """Whether it had learned two classes by the last review."""
     scores: Scores = field(default_factory=Scores)
-    plan: SearchPlan = field(default_factory=SearchPlan)
-    trial: Trial | None = None
-    winners: list[Genome] = []
-    totals: Totals = field(default_factory=Totals)
-    notices: list[Notice] = []
+    evidence: Evidence = field(default_factory=Evidence)
+    inputs: Inputs = field(default_factory=Inputs)
+    incidents: Incidents = field(default_factory=Incidents)
+    due: int = next_review(0)
+    """The history's count at the next review."""
 
     @classmethod
     def new(cls, classify: bool, genome: Genome, seed: int, features: Features) -> "Adaptation":
         model = Model(classify, features, [], [])
         model.add("0", genome, seed)
-        return cls(model, History.empty(features.columns), seed)
+        core = cls(model, History.empty(features.columns), seed, [Version(1, "default", 0, None, genome)])
+        core.inputs.set_columns(features.columns)
+        return core
 
     def remember(self, sheet: Sheet, tape: Tape, steps: Ints, weights: Floats | None) -> None:
         """Keep the tape's steps that the model has learned from."""
@@ -70,25 +69,46 @@ class Adaptation(Struct):
         if features.columns != had:
             self.history = self.history.with_columns(features.columns)
             features.backfill(self.history.x, self.history.numbers, had)
+            self.inputs.set_columns(features.columns)
             self.model.bind()
 
-    def review(self, searcher: Searcher | None) -> list[Notice]:
-        model, losses = self.model, self.scores.take()
-        if choice.is_due(self.history.count, model.features.key is not None):
+    def review(self, searcher: Searcher | None, news: News) -> None:
+        model, history, losses = self.model, self.history, self.scores.take()
+        news.readings.append(self.scores.reading(self.learned, history.count, self.time, model.classify))
+        self.incidents.read(news.readings[-1])
+        if choice.is_due(history.count, model.features.key is not None):
             self._revise_columns()
         members = len(model.members)
-        self._review_parts(losses[:members], losses[members:])
+        age = self._review_parts(losses[:members], losses[members:])
         if self.trial and (won := self.trial.verdict(losses[-2], losses[-1])) is not None:
             self._end_trial(self.trial, won)
         if model.classify:
             self._rebalance()
         if searcher:
-            self._search(searcher)
-        notices, self.notices = self.notices, []
-        return notices
+            self.search(searcher)
+        self.due = min(
+            next_review(history.count), self.due + (_WARY_PERIOD if self.evidence.suspicious else PERIOD)
+        )
+        self.tell(news, age)
+        if self.incidents.open:
+            predicted_at = int(np.median(self.history.known[self.history.latest(PERIOD)]))
+            news.add_incidents(self.incidents.settle(self._progress(), predicted_at, self.busy))
 
-    def _notice(self, kind: NoticeKind, member: int | None = None, detail: str = "") -> None:
-        self.notices.append(Notice(kind, self.learned, member, detail))
+    def look(self, news: News) -> None:
+        """Test the latest rows' features."""
+        if moves := self.inputs.look(self.time):
+            self.totals.input_alarms += 1
+            self._notice("input_alarm", detail=", ".join(move.feature for move in moves[:5]))
+            self.tell(news, moves=moves)
+
+    def tell(self, news: News, age: int = 0, moves: Sequence[Move] = ()) -> None:
+        """Hand over the notices, and the incidents that they change."""
+        notices, self.notices = self.notices, []
+        news.notices += notices
+        news.add_incidents(self.incidents.take(notices, self._progress(), age, moves))
+
+    def _progress(self) -> Progress:
+        return Progress(self.inputs.rows, self.learned, self.history.count, self.time)
 
     def _revise_columns(self) -> None:
         had = set(self.model.features.columns)
@@ -115,25 +135,14 @@ class Adaptation(Struct):
             member.rebalance(history, model.classes)
         for aggregator in model.aggregators:
             aggregator.watch.forget()
+        self.evidence.forget()
         # What suited classes in the old shares is no guide now, and too few are rare ones to hold a trial.
         genome = rare_genome() if revised.weight > 1 else default_genome("classification")
-        if turned and genome != model.aggregators[0].genome:
-            self.install(genome)
+        if turned and not self.frozen and genome != model.aggregators[0].genome:
+            self.install(genome, "default")
 
-    def install(self, genome: Genome) -> None:
-        """Put another ensemble in the running one's place, with no trial."""
-        self.model, self.trial = self.model.only(self.model.aggregators[0]), None
-        self.model.bind()
-        self._join(genome)
-        self.model = self.model.only(self.model.aggregators[1])
-        self.model.bind()
-
-    def _join(self, genome: Genome) -> None:
-        concepts, self.ensembles = self._concepts(), self.ensembles + 1
-        for member in self.model.add(str(self.ensembles), genome, self.seed):
-            member.join(self.history, concepts, self.model.classes)
-
-    def _review_parts(self, members: Floats, answers: Floats) -> None:
+    def _review_parts(self, members: Floats, answers: Floats) -> int:
+        """Gives the age of the change, if there is a global alarm."""
         model, history, totals = self.model, self.history, self.totals
         floor, running = negligible(history, model.classify), model.aggregators[0].genome.members
         alarmed = []
@@ -153,74 +162,12 @@ class Adaptation(Struct):
             a.review(own, floor, alarmed, model.classes)
             for a, own in zip(model.aggregators, answers, strict=True)
         ]
-        if ages[0]:
+        if age := self.evidence.judge(answers[0], floor, ages[0]):
+            model.aggregators[0].watch.forget()
             totals.global_alarms += 1
-            self.plan.alarm(history.count - ages[0])
-            self._notice("global_alarm", detail=f"the loss rose {ages[0]} labels ago")
-
-    def _search(self, searcher: Searcher) -> None:
-        plan, learned = self.plan, self.history.count
-        plan.grow(self.history, self.totals.promotions)
-        if plan.started_at is not None and not searcher.busy:
-            # It was under way when the checkpoint was written, and has been lost since.
-            plan.started_at = None
-            plan.want(learned)
-        if plan.started_at is not None:
-            winner = searcher.collect(due=learned >= plan.started_at + LANDING)
-            if not searcher.busy:
-                plan.started_at = None
-            if winner:
-                self.challenge(winner)
-        if (
-            plan.started_at is None
-            and not self.trial
-            and plan.wanted_at is not None
-            and plan.wanted_at <= learned
-        ):
-            searcher.start(self._request(plan.start(learned)))
-            self.totals.searches += 1
-            self._notice("search")
-
-    def _request(self, effort: float) -> SearchRequest:
-        return SearchRequest(
-            self.model.classes,
-            clone(self.history),
-            self.plan.change,
-            self.model.aggregators[0].genome,
-            tuple(self.winners),
-            self.seed,
-            self._concepts(),
-            effort,
-        )
-
-    def _concepts(self) -> list[Ranges]:
-        running = self.model.aggregators[0]
-        weights = [weight or 0 for weight in running.weights()]
-        leader = running.genome.members[weights.index(max(weights))]
-        return next(m for m in self.model.members if m.gene == leader).concepts.ranges(self.history.count)
-
-    def challenge(self, genome: Genome) -> None:
-        """Start a genome in shadow. Members that it shares with the running ensemble run only once."""
-        if genome == self.model.aggregators[0].genome:
-            self.plan.ended(promoted=False)
-            self._notice("dropped", detail="the search found nothing better than the running ensemble")
-            return
-        self._join(genome)
-        self.trial = Trial()
-        self._notice("challenger", detail=", ".join(gene.learner for gene in genome.members))
-
-    def _end_trial(self, trial: Trial, won: bool) -> None:
-        running, challenger = self.model.aggregators
-        self.model, self.trial = self.model.only(challenger if won else running), None
-        self.model.bind()
-        self.plan.ended(won)
-        if won:
-            self.winners = list(dict.fromkeys([running.genome, *self.winners]))[:KEPT_WINNERS]
-            self.totals.promotions += 1
-        else:
-            self.totals.challengers_dropped += 1
-        detail = f"its loss was {trial.ratio:.3f} of the running ensemble's over {len(trial.running)} labels"
-        self._notice("promotion" if won else "dropped", detail=detail)
+            self.plan.alarm(history.count - age)
+            self._notice("global_alarm", detail=f"the loss rose {age} labels ago")
+        return age
 
     def not_ready(self) -> str | None:
         running = self.model.aggregators[0]

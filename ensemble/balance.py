@@ -3,7 +3,7 @@
 Members, aggregator, detectors and history then all see a stream in which the rare classes are common
 enough to learn. Each sampled label stands for `weight` labels, and answers are corrected by that weight.
 
-Where many series would fill the history within one season, all labels are sampled alike, so that it spans one.
+Where many series would fill the history within one season, all labels are sampled alike, to span one.
 """
 
 import numpy as np

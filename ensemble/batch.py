@@ -1,10 +1,12 @@
 """What goes into the engine and what comes out of it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from ensemble.arrays import Floats, Ints
 from ensemble.decision import NO_THRESHOLD, choose_all
@@ -42,6 +44,12 @@ class Batch:
     tickets: Sequence[Ticket] = ()
     served: Mapping[int, Answer] = field(default_factory=dict)
     """By row, the answer that a snapshot already gave: the one to score."""
+    arrivals: Sequence[float] = ()
+    """When each row was written, which stands in for its own time in alarms and incidents."""
+
+    def time_of(self, row: int) -> float | None:
+        time = self.rows.times.item(row)
+        return time if math.isfinite(time) else self.arrivals[row] if self.arrivals else None
 
     @classmethod
     def labelled(cls, rows: Rows, labels: Sequence[Label | None] | Floats) -> "Batch":
@@ -74,24 +82,26 @@ class Predictions:
         return [self.classes[index] if index >= 0 else None for index in best.tolist()]
 
 
-NoticeKind = Literal["member_alarm", "global_alarm", "refit", "search", "challenger", "promotion", "dropped"]
+NoticeKind = Literal[
+    "member_alarm",
+    "global_alarm",
+    "input_alarm",
+    "refit",
+    "search",
+    "challenger",
+    "promotion",
+    "dropped",
+    "freeze",
+    "unfreeze",
+    "rollback",
+    "refused",
+]
 
 
-class Notice(NamedTuple):
+class Notice(Struct, frozen=True):
     """Something that the engine did. `refit` is only the refit that follows a member's alarm."""
 
     kind: NoticeKind
     events_learned: int
     member: int | None = None
     detail: str = ""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    predictions: Predictions
-    """One for each of the batch's rows."""
-    tickets: dict[int, Ticket]
-    """By row, for the rows that still wait for a label."""
-    rejected: list[tuple[int, str]]
-    """The steps left out, each with the reason. A rejected label leaves its row waiting, if it was."""
-    notices: list[Notice]

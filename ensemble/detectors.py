@@ -18,6 +18,7 @@ from river import drift as river
 # Importing frouros sets up the whole program's logging at INFO, unless there is a handler already.
 logging.root.addHandler(_placeholder := logging.NullHandler())
 from frouros.detectors import concept_drift as frouros  # noqa: E402
+from frouros.detectors import data_drift as data_drift  # noqa: E402
 
 logging.root.removeHandler(_placeholder)
 

@@ -9,20 +9,23 @@ from msgspec import Struct, structs
 from ensemble import schedule
 from ensemble.adaptation import Adaptation
 from ensemble.arrays import Floats, Ints
-from ensemble.batch import Batch, Label, Notice, Outcome, Predictions, Task, Ticket
+from ensemble.batch import Batch, Label, Predictions, Task, Ticket
+from ensemble.commands import Command
 from ensemble.decision import NO_THRESHOLD
 from ensemble.defaults import default_genome, series_genome
 from ensemble.embargo import Embargo
 from ensemble.features.table import Features
 from ensemble.genome import Genome
 from ensemble.labels import Labels
+from ensemble.news import News, Outcome
 from ensemble.rows import LARGEST, Rows
 from ensemble.schedule import Schedule
 from ensemble.searching import Searcher
 from ensemble.sheet import Sheet, widen
 from ensemble.snapshot import Snapshot
+from ensemble.state import clone
 from ensemble.status import Status
-from ensemble.tape import NO_LABELS, Tape, next_review
+from ensemble.tape import NO_LABELS, Tape
 from ensemble.waiting import Held
 
 MAX_LABEL_DELAY = 100_000
@@ -42,7 +45,7 @@ class _Work:
     step: int = 0
     row: int = 0
     answers: list[Floats] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
+    news: News = field(default_factory=News)
 
 
 class Engine(Struct):
@@ -107,23 +110,32 @@ class Engine(Struct):
             for row, entry in moved.held:
                 self.embargo.keep(entry, waiting.pop(row))
         unlabelled = {slot: ticket for slot, ticket in waiting.items() if slot < rows}
-        return Outcome(self._predictions(work.answers), unlabelled, rejected, work.notices)
+        return Outcome(self._predictions(work.answers), unlabelled, rejected, work.news)
 
-    def flush(self, searcher: Searcher | None = None) -> list[Notice]:
+    def flush(self, searcher: Searcher | None = None) -> News:
         """Learn the rows that the label delay still holds back."""
         codes = self.held.oldest_labels(len(self.held))
         tickets, codes = self.embargo.release() if self.embargo else (self.held.release(len(codes)), codes)
         labels = [self.labels.classes[int(code)] for code in codes] if self.labels.classify else codes
-        return self.run(
-            Batch(Rows.from_records([]), ~np.arange(len(codes)), labels, tickets), searcher
-        ).notices
+        return self.run(Batch(Rows.from_records([]), ~np.arange(len(codes)), labels, tickets), searcher).news
+
+    def obey(self, command: Command, searcher: Searcher | None = None) -> News:
+        """A command that cannot be met gives a notice that says why."""
+        news = News()
+        self.core.obey(command)
+        if searcher and command.action == "search":
+            self.core.search(searcher)
+        self.core.tell(news)
+        return news
 
     def _advance(self, work: _Work, searcher: Searcher | None) -> None:
         """Run the batch up to the next review, new class or new feature, and then attend to that."""
         core, plan, rows = self.core, work.schedule, work.batch.rows
         model, features, learned = core.model, core.model.features, core.history.count
-        targets, review = features.targets(rows), next_review(learned)
-        room = min(len(rows) - work.row, schedule.LONGEST_TAPE, features.timeline.make_room())
+        targets, review, label = features.targets(rows), core.due, plan.labels[work.step]
+        if not core.inputs.room and label != label:
+            core.look(work.news)
+        room = min(len(rows) - work.row, core.inputs.room, features.timeline.make_room())
         last = features.first_novel(rows, targets, work.row, work.row + room)
         sampling = core.learned, model.balance.common, model.balance.weight
         cut = schedule.Cut(
@@ -141,12 +153,12 @@ class Engine(Struct):
         )
         if len(cut.rows):
             self._play(cut, targets, work)
-        elif (label := plan.labels[work.step]) == label:
+        elif label == label:
             core.widen(int(label) + 1)
         else:
             core.set_columns([*features.columns, *features.novel_columns(rows, work.row)])
         if core.history.count == review:
-            work.notices += core.review(searcher)
+            core.review(searcher, work.news)
 
     def _play(self, cut: schedule.Cut, targets: Ints, work: _Work) -> None:
         """Run one tape through the features, the members and the aggregators."""
@@ -167,6 +179,9 @@ class Engine(Struct):
             tickets = sheet.tickets(cut.unlabelled + old)
             work.waiting.update(zip((cut.unlabelled + work.row).tolist(), tickets, strict=True))
         work.step, work.row = work.step + len(cut.rows), work.row + len(cut.known)
+        if len(cut.known):
+            core.inputs.add(sheet.x[old:])
+            core.time = work.batch.time_of(work.row - 1)
         if cut.labels:
             core.learned += cut.labels
             core.scores.score(sheet.outputs, given, model.classify, self._decision())
@@ -178,7 +193,7 @@ class Engine(Struct):
         The aggregator would learn nothing true from those, so the members predict them again. The answer
         that was served stays the one that is scored.
         """
-        review, known = next_review(self.core.history.count), sheet.known[: tape.first_new]
+        review, known = self.core.due, sheet.known[: tape.first_new]
         young = min(_YOUNG, review - _STALE, review // 2)
         return tape.predicting_again(known < young) if len(known) and known.min() < young else tape
 
@@ -219,13 +234,14 @@ class Engine(Struct):
             [batch.labels[index] for index, _ in steps],
             batch.tickets,
             {places[row]: answer for row, answer in batch.served.items() if row in places},
+            [batch.arrivals[row] for row in places] if batch.arrivals else (),
         )
         outcome = self.run(rest, searcher)
         values = np.full((len(batch.rows), outcome.predictions.values.shape[1]), np.nan)
         values[kept] = outcome.predictions.values
         tickets = {int(kept[place]): ticket for place, ticket in outcome.tickets.items()}
         rejected += [(steps[step][0], reason) for step, reason in outcome.rejected]
-        return Outcome(replace(outcome.predictions, values=values), tickets, rejected, outcome.notices)
+        return Outcome(replace(outcome.predictions, values=values), tickets, rejected, outcome.news)
 
     def _classes(self) -> tuple[Label, ...] | None:
         return tuple(self.labels.classes[: self.core.model.width]) if self.labels.classify else None
@@ -266,11 +282,14 @@ class Engine(Struct):
 
     def status(self) -> Status:
         core, positive, levels = self.core, self._positive(), self.core.model.features.levels
+        error, baseline = core.scores.recent(self.labels.classify)
         return Status(
             **structs.asdict(core.totals),
             task=self.task,
+            rows=core.inputs.rows,
             events_learned=core.learned,
-            error=core.scores.error(self.labels.classify),
+            error=error,
+            baseline_error=baseline,
             log_loss=core.scores.ranking.log_loss(),
             average_precision=core.scores.ranking.average_precision(positive),
             positive=None if positive is None else self.labels.classes[positive],
@@ -279,6 +298,11 @@ class Engine(Struct):
             features=sorted({column.feature for column in core.model.features.columns if column.given}),
             searching=core.plan.started_at is not None,
             challenger=core.trial is not None,
+            trial_progress=core.trial.progress if core.trial else None,
+            frozen=core.frozen,
+            version=core.versions[-1].version,
+            incidents=core.incidents.count,
+            incident=core.incidents.open and clone(core.incidents.open),
             members=core.member_statuses(),
         )
 

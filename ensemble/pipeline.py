@@ -1,5 +1,6 @@
 """A gene fitted to a window: its feature step, its label's scale and its learner's form."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from ensemble.history import History
 from ensemble.learners.learner import Settings
 from ensemble.losses import losses
 from ensemble.sample import Sample, Table
-from ensemble.scale import Scale
+from ensemble.scale import NOISE, Scale
 from ensemble.tape import Tape
 from ensemble.transform import Transform
 
@@ -49,9 +50,7 @@ class Pipeline(Struct):
 
     def loss(self, x: Floats, y: Floats, classes: int) -> float:
         """Its steadiest head's mean loss on some rows, from which it learns nothing."""
-        tape, outputs = Tape.predicting(len(y)), np.empty((len(y), self.heads, max(1, classes)))
-        self.run(x, tape, outputs, 0)
-        return float(losses(outputs, tape.rows, y, np.zeros(1, np.int64), bool(classes)).mean())
+        return _steadiest_loss(lambda tape, said: self.run(x, tape, said, 0), self.heads, y, classes)
 
 
 def reads(gene: Gene, column: Column) -> bool:
@@ -77,6 +76,10 @@ def fit(
     sample = Sample(transform.apply(x), y, classes, transform.identities, min(gene.span, len(history.y)), rng)
     settings, tuning = _tune(gene, sample, previous.settings if previous else learner.settings(gene.settings))
     form, work = learner.fit(replace(sample, previous=previous.form if previous else None), settings)
+    if scale and scale.root:
+        scale.numbers[NOISE] = (
+            _loss(form, learner.heads, sample.part(slice(None, None, 1 + len(y) // 256))) ** 0.5
+        )
     settings = {name: float(value) for name, value in settings.items()}
     return Pipeline(transform, scale, form, learner.heads, settings), 4e5 + 8 * x.size + tuning + work
 
@@ -92,11 +95,22 @@ def _tune(gene: Gene, sample: Sample, start: Settings) -> tuple[Settings, float]
         nonlocal work
         older = sample.part(slice(-held)).thinned(int(share * min(2000, len(sample.y) - held)))
         form, cost = learner.fit(older, settings)
-        tape, outputs = Tape.predicting(held), np.empty((held, learner.heads, sample.width))
-        form.run(sample.z[-held:], tape.rows, tape.labels, outputs, 0)
         work += cost + held * form.cost
-        return losses(
-            outputs, tape.rows, sample.y[-held:], np.zeros(1, np.int64), bool(sample.classes)
-        ).mean()
+        return _loss(form, learner.heads, sample.part(slice(-held, None)))
 
     return TUNERS[gene.tuner](start, learner.space, score, sample.rng), work
+
+
+def _loss(form: Form, heads: int, sample: Sample) -> float:
+    z = np.ascontiguousarray(sample.z)
+    return _steadiest_loss(
+        lambda tape, said: form.run(z, tape.rows, tape.labels, said, 0), heads, sample.y, sample.classes
+    )
+
+
+def _steadiest_loss(run: Callable[[Tape, Floats], None], heads: int, y: Floats, classes: int) -> float:
+    tape, outputs = Tape.predicting(len(y)), np.empty((len(y), heads, max(1, classes)))
+    run(tape, outputs)
+    return float(
+        losses(outputs, tape.rows, np.ascontiguousarray(y), np.zeros(1, np.int64), bool(classes)).mean()
+    )

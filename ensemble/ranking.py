@@ -12,7 +12,7 @@ _LEAST = 1e-7
 
 
 class Ranking(Struct):
-    bins: int = 256
+    bins: int = 512
     counts: Floats = field(default_factory=lambda: np.zeros((0, 2, 0)))
     """(classes, 2, bins): how often a class had each probability, when it was wrong and when right."""
     loss: Floats = field(default_factory=lambda: np.zeros(1))

@@ -9,7 +9,7 @@ from ensemble.arrays import Floats, Ints, kernel
 from ensemble.features.columns import LATEST_LABEL, Column
 from ensemble.tape import Tape
 
-CENTRE, SPREAD, LOW, HIGH, LATEST_LOW, LATEST_HIGH, LATEST_MEAN, SHARE, LEAST, MOST = range(10)
+CENTRE, SPREAD, LOW, HIGH, LATEST_LOW, LATEST_HIGH, LATEST_MEAN, SHARE, LEAST, MOST, NOISE = range(11)
 
 
 @kernel
@@ -24,13 +24,14 @@ def fences(ordered: Floats) -> tuple[float, float]:
 class Scale(Struct):
     root: bool
     numbers: Floats
-    """CENTRE to HIGH are of what is learned, the next four of the latest label, the last two of answers."""
+    """CENTRE to HIGH are of what is learned, the next four of the latest label, the next two of answers.
+    NOISE is the spread of the fitted form's misses."""
     source: int = -1
 
     @classmethod
     def fit(cls, x: Floats, y: Floats, columns: tuple[Column, ...], target: str) -> "Scale":
         scale, rows = (
-            cls("root" in target, np.array([0, 1, -math.inf, math.inf, 0, 0, 0, 0, 0, 0])),
+            cls("root" in target, np.array([0, 1, -math.inf, math.inf, 0, 0, 0, 0, 0, 0, 0])),
             np.arange(len(y)),
         )
         values = scale.learned(x, rows, y)
@@ -52,7 +53,7 @@ class Scale(Struct):
         quarter = 1 + len(values) // 4
         trend = abs(np.median(values[-quarter:]) - np.median(values[:quarter]))
         margin = max(0, 0.3 * (high - low) - 2 * trend)
-        scale.numbers[LEAST:] = (
+        scale.numbers[LEAST:NOISE] = (
             (low + margin - centre) / spread - 0.5,
             (high - margin - centre) / spread + 0.5,
         )
@@ -115,4 +116,7 @@ def _restore(
             if math.isnan(outputs[row, h, 0]):
                 continue  # a broken form must show as one, and not as the nearest bound
             value = base + numbers[SPREAD] * max(numbers[LEAST], min(outputs[row, h, 0], numbers[MOST]))
-            outputs[row, h, 0] = value * abs(value) if root else value
+            if root:  # the mean of a square is more than the square of the mean, by the variance
+                noise = numbers[NOISE] * numbers[SPREAD]
+                value = value * abs(value) + noise * max(-noise, min(value, noise))
+            outputs[row, h, 0] = value

@@ -42,6 +42,10 @@ class Trial(Struct):
         return True if score > 2.0 else False if score < -1.5 else None
 
     @property
+    def progress(self) -> float:
+        return min(1.0, self.seen / (SETTLING + LONGEST))
+
+    @property
     def ratio(self) -> float:
         """The challenger's loss over the running ensemble's."""
         return sum(self.challenger) / (sum(self.running) or 1.0)

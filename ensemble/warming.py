@@ -7,6 +7,8 @@ from threadpoolctl import threadpool_limits
 
 from ensemble.batch import Batch, Task
 from ensemble.engine import Engine
+from ensemble.evidence import Evidence
+from ensemble.inputs import distance
 from ensemble.losses import losses
 from ensemble.ranking import Ranking
 from ensemble.rows import Rows
@@ -27,4 +29,6 @@ def warm_up() -> None:
         engine.run(Batch.labelled(rows, labels)).predictions.points()
     Ranking().add(np.ones((1, 1)), np.zeros(1))
     Watch("cusum").observe(np.repeat([1.0, 100.0], [512, 128]), 0.0)
+    Evidence().judge(np.ones(1024), 1.0, 0)
+    distance(np.ones(1), np.ones(1))
     losses(np.zeros((1, 1, 1)), np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), False)

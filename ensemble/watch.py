@@ -74,7 +74,8 @@ class Watch(Struct, dict=True):
             return None
         age, before, after = _change(self.recent, self.count, usual)
         self._restart([])
-        if after < WORTHY * max(before, floor):
+        since = self.recent[np.arange(self.count - age, self.count) % MEMORY]
+        if after < WORTHY * max(before, floor) or rests_on_few(since, before, floor):
             return None
         self.count, self.used, self.alarms = 0, 0, self.alarms + 1
         return Change(age, before)
@@ -91,6 +92,11 @@ class Watch(Struct, dict=True):
     def _restart(self, fed: list[float]) -> None:
         self.fed = fed
         self.__dict__.clear()
+
+
+def rests_on_few(losses: Floats, before: float, floor: float) -> bool:
+    """Whether a rise is made of only a few large losses. Two rows of a rare class are no change."""
+    return np.count_nonzero(losses > max(before, 25 * floor)) < 5
 
 
 @kernel

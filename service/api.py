@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from importlib import metadata, resources
 from typing import Any
 
-import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from fastapi_offline import FastAPIOffline
@@ -13,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from service.guard import READING_METHODS, Guard
 from service.hot_routes import HotRoutes
 from service.metrics import Metrics
+from service.model_routes import json_response, model_routes
 from service.refusal import Refusal
 from service.schema import describe_guard, describe_hot_routes, refusal_response
 from service.worker import Worker
@@ -47,7 +47,7 @@ def create_app(worker: Worker, guard: Guard) -> FastAPI:
     @app.get("/status", responses=starting)
     async def status() -> Response:
         """The served model, its members, the counts and the latest alarms, searches and promotions."""
-        return Response(msgspec.json.encode(worker.status()), media_type="application/json")
+        return json_response(worker.status())
 
     @app.get("/metrics", response_class=PlainTextResponse, responses=starting)
     async def metrics() -> Response:
@@ -72,6 +72,7 @@ def create_app(worker: Worker, guard: Guard) -> FastAPI:
         """A live page of the status."""
         return HTMLResponse(html)
 
+    app.include_router(model_routes(worker))
     describe_hot_routes(app.openapi())
     describe_guard(app.openapi())
     return app

@@ -13,6 +13,7 @@ from service.folder import sync_folder, write_durably
 from service.join import JoinState
 from service.packing import PackedArray
 from service.report import Totals
+from service.story import Story
 from streams.log import Positions
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     totals: Totals
     meta: bytes
     arrays: list[PackedArray]
+    story: Story = msgspec.field(default_factory=Story)
 
 
 class Checkpoints:

@@ -1,18 +1,23 @@
 """The way from records to the model: decode, join, run the engine, and queue what comes out."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from ensemble import Engine, Outcome, Searcher
+from ensemble import Command, Engine, News, Outcome, Searcher
 from service.answers import answers_of
+from service.commands import PREFIX, decode_command
 from service.join import Join, Joined
 from service.report import Totals
+from service.story import Story
 from streams.errors import BadEvent, Skipped
 from streams.events import Decoder, Event
 from streams.log import Outputs, Record
+
+Events = list[tuple[Record, Event]]
 
 
 @dataclass
@@ -23,34 +28,47 @@ class Intake:
     searcher: Searcher | None
     outputs: Outputs
     totals: Totals
+    story: Story = field(default_factory=Story)
     model_changed: bool = True
 
     def take(self, records: Sequence[Record]) -> None:
         """Raises Unavailable if the records cannot be decoded now, and has then changed nothing."""
-        for joined in self.join.batches(self._decode(records)):
-            self.model_changed |= self.engine.withheld != joined.withheld
-            self.engine.withheld = joined.withheld
-            outcome = self.engine.run(joined.batch(), self.searcher)
-            self.join.settle(joined, outcome)
-            self._emit(joined, outcome)
+        events, commands = self._decode(records)
+        for start, (stop, due) in zip([0, *commands], [*commands.items(), (len(events), [])], strict=True):
+            self._learn(self._vetted(events[start:stop]))
+            for command in due:
+                self._tell(self.engine.obey(command, self.searcher))
+                self.totals.commands, self.model_changed = self.totals.commands + 1, True
 
     def reject(self, record: Record, reason: str) -> None:
         self.outputs.dead_letter(record, reason)
         self.totals.dead_letters += 1
 
-    def _decode(self, records: Sequence[Record]) -> list[tuple[Record, Event]]:
-        events, broken, decode = [], [], self.decoder.decode
+    def _decode(self, records: Sequence[Record]) -> tuple[Events, dict[int, list[Command]]]:
+        """The events, and the commands by how many events come before them."""
+        events: Events = []
+        commands, broken, skipped, decode = defaultdict(list), [], 0, self.decoder.decode
         for record in records:
             try:
-                events.append((record, decode(record.value, record.label_only)))
+                if record.value.startswith(PREFIX) and not record.label_only:
+                    command = decode_command(record.value)
+                    commands[len(events)].append(command)
+                else:
+                    events.append((record, decode(record.value, record.label_only)))
             except BadEvent as error:
                 broken.append((record, error.reason))
             except Skipped:
-                continue
-        self.totals.skipped += len(records) - len(events) - len(broken)
+                skipped += 1
+        self.totals.records, self.totals.skipped = (
+            self.totals.records + len(records),
+            self.totals.skipped + skipped,
+        )
         for record, reason in broken:
             self.reject(record, reason)
-        # The join may hold a label for long, so one that the model would refuse is refused now.
+        return events, commands
+
+    def _vetted(self, events: Events) -> Events:
+        """The join may hold a label for long, so one that the model would refuse is refused now."""
         _, refused = self.engine.labels.encode([event.label for _, event in events])
         for index, reason in refused:
             self.reject(events[index][0], reason)
@@ -58,10 +76,24 @@ class Intake:
             del events[index]
         return events
 
+    def _learn(self, events: Events) -> None:
+        for joined in self.join.batches(events):
+            self.model_changed |= self.engine.withheld != joined.withheld
+            self.engine.withheld = joined.withheld
+            outcome = self.engine.run(joined.batch(), self.searcher)
+            self.join.settle(joined, outcome)
+            self._emit(joined, outcome)
+
+    def _tell(self, news: News) -> None:
+        self.story.take(news)
+        for notice in news.notices:
+            self.totals.note(notice)
+        for incident in news.incidents:
+            self.outputs.incident(str(incident.id), msgspec.json.encode(incident))
+
     def _emit(self, joined: Joined, outcome: Outcome) -> None:
         self.model_changed |= bool(joined.steps)
-        for notice in outcome.notices:
-            self.totals.note(notice)
+        self._tell(outcome.news)
         for step, reason in outcome.rejected:
             self.reject(joined.records[joined.steps[step]], reason)
         predictions = outcome.predictions

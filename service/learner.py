@@ -71,6 +71,7 @@ class Learner:
             self._searches,
             resources.enter_context(closing(open_outputs(settings))),
             checkpoint.totals,
+            checkpoint.story,
         )
         self._snapshots = SnapshotWriter(folder.snapshots, versions(folder.versions))
         self._lag: Lag = {}
@@ -107,7 +108,9 @@ class Learner:
         positions, intake = self._patiently(self._source.positions), self.intake
         if positions != self._place.positions:
             self._place = Place(positions, intake.join.save())
-            checkpoint = recovery.capture(self._settings, intake.engine, self._place, self._tally())
+            checkpoint = recovery.capture(
+                self._settings, intake.engine, self._place, self._tally(), intake.story
+            )
             oldest = self._checkpoints.save(checkpoint)
             self._checkpoint_time = checkpoint.time
             self._suspects.acquit()
@@ -126,9 +129,12 @@ class Learner:
             self.intake.take(group)
 
     def publish(self) -> None:
-        intake = self.intake
+        intake, story = self.intake, self.intake.story
+        status, story.versions = intake.engine.status(), intake.engine.core.versions
+        if status.incident:
+            story.update(status.incident)
         report = Report(
-            model=intake.engine.status(),
+            model=status,
             totals=self._tally(),
             join=intake.join.counts,
             join_sample=intake.join.sample,
@@ -137,9 +143,16 @@ class Learner:
             outage=self._outage,
             warnings=self._checkpoints.warnings,
             checkpoint_time=self._checkpoint_time,
+            time=int(time.time()),
+            searches_allowed=self._settings.search,
+            story=msgspec.Raw(msgspec.msgpack.encode(story)),
         )
         self._snapshots.publish(report, intake.engine.snapshot() if intake.model_changed else None)
         intake.model_changed = False
+        served = {status.version: self._snapshots.version} | story.first_served
+        story.first_served = {
+            kept.version: served[kept.version] for kept in story.versions if kept.version in served
+        }
 
     def _tally(self) -> Totals:
         """The totals, with the counts that the source and the searches keep from their own start."""

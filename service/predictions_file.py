@@ -22,7 +22,7 @@ class PredictionsFile:
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
-        self._batches = 0
+        self._decisions: list[tuple[int, float]] = []
         self.classes: Sequence[Label] | None = None
         """Every class of the file, in the engine's order; None for regression. Set it before `write`."""
 
@@ -31,7 +31,7 @@ class PredictionsFile:
         values = np.full((size, predictions.values.shape[1]), np.nan)
         values[places] = predictions.values
         np.save(self._spool, values)
-        self._batches += 1
+        self._decisions.append(predictions.decision)
 
     def write(self, out: IO[str]) -> None:
         writer = csv.writer(out, lineterminator="\n")
@@ -45,11 +45,12 @@ class PredictionsFile:
     def _cells(self) -> Iterator[list[Label] | None]:
         self._spool.seek(0)
         names = None if self.classes is None else tuple(_inert(_spelling(c)) for c in self.classes)
-        for _ in range(self._batches):
+        for decision in self._decisions:
             values = np.load(self._spool)
             # A class that had not come yet had no probability.
             later = [] if names is None else [0.0] * (len(names) - values.shape[1])
-            points = Predictions(values, None if names is None else names[: values.shape[1]]).points()
+            known = None if names is None else names[: values.shape[1]]
+            points = Predictions(values, known, decision).points()
             for point, row in zip(points, values.tolist(), strict=True):
                 yield None if point is None else row if names is None else [point, *row, *later]
 

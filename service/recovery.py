@@ -13,6 +13,7 @@ from service.packing import PackedArray
 from service.report import Totals
 from service.settings import ServeSettings, flag_of
 from service.settings.values import spelled
+from service.story import Story
 
 _FIXED_SETTINGS = ("task", "label_delay", "time", "key", "topic")
 
@@ -28,7 +29,7 @@ def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
                 "restore it from a backup, or remove it to start afresh"
             )
         engine = new_engine(settings, settings.task, settings.label_delay)
-        checkpoint = capture(settings, engine, Place(None, JoinState()), Totals())
+        checkpoint = capture(settings, engine, Place(None, JoinState()), Totals(), Story())
         checkpoints.save(checkpoint)
     for name, given in _fixed(settings).items():
         if (saved := checkpoint.settings.get(name)) != given:
@@ -41,10 +42,12 @@ def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
     return checkpoint
 
 
-def capture(settings: ServeSettings, engine: Engine, place: Place, totals: Totals) -> Checkpoint:
+def capture(
+    settings: ServeSettings, engine: Engine, place: Place, totals: Totals, story: Story
+) -> Checkpoint:
     meta, arrays = freeze(engine)
     return Checkpoint(
-        time.time(), _fixed(settings), place, totals, meta, [PackedArray.of(array) for array in arrays]
+        time.time(), _fixed(settings), place, totals, meta, [PackedArray.of(array) for array in arrays], story
     )
 
 

@@ -18,6 +18,7 @@ from service.progress import RejectedRows, progress
 from service.replay_scores import ClassificationScores, RegressionScores
 from service.searching import search_method
 from service.settings import ReplaySettings
+from service.time_order import TimeOrder
 from streams.files import EventFile, FileBatch, open_events
 from streams.values import Task, number, quoted
 
@@ -84,7 +85,7 @@ def _run(
     engine, method = _engine(settings, task), search_method(settings)
     default = default_label(settings, task)
     scores = RegressionScores() if task == "regression" else ClassificationScores(engine.labels)
-    rejected = RejectedRows()
+    rejected, order = RejectedRows(), TimeOrder(engine.horizon)
     events = 0
     with progress("Replaying", file) as advance, ExitStack() as stack:
         warm_up()
@@ -92,7 +93,9 @@ def _run(
         started = time.perf_counter()
         for batch in file.batches(task):
             given = batch.labels if default is None else [default if y is None else y for y in batch.labels]
-            outcome = engine.run(Batch.labelled(_rows(batch), given), searches)
+            rows = _rows(batch)
+            order.check(rows.times, batch.numbers)
+            outcome = engine.run(Batch.labelled(rows, given), searches)
             refused = dict(outcome.rejected)
             rejected.add([*batch.rejected, *((batch.numbers[step], why) for step, why in refused.items())])
             labels = [None if step in refused else label for step, label in enumerate(given)]

@@ -27,6 +27,8 @@ class Happening(msgspec.Struct, frozen=True):
 class Totals(msgspec.Struct):
     """The learner's own counts. Checkpoints hold them, so they span restarts."""
 
+    records: int = 0
+    commands: int = 0
     dead_letters: int = 0
     skipped: int = 0
     predictions_emitted: int = 0
@@ -43,7 +45,7 @@ class Totals(msgspec.Struct):
         if notice.member is not None and notice.kind == "refit":
             self.alarm_refits[notice.member] += 1
         number = self.notices[-1].number + 1 if self.notices else 1
-        self.notices.append(Happening(number, time.time(), *notice))
+        self.notices.append(Happening(number, time.time(), *msgspec.structs.astuple(notice)))
         del self.notices[:-_KEPT_NOTICES]
 
 
@@ -58,3 +60,8 @@ class Report(msgspec.Struct, frozen=True):
     """Why the log or topic cannot be used now."""
     warnings: list[str]
     checkpoint_time: float
+    time: int
+    """The second in which it was made: the learner's heartbeat."""
+    searches_allowed: bool
+    story: msgspec.Raw
+    """Left encoded, since few requests need it."""

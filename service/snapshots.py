@@ -72,7 +72,7 @@ class SnapshotWriter:
     def __init__(self, folder: Path, versions: Iterator[int]) -> None:
         self._folder = folder
         self._versions = versions
-        self._version = 0
+        self.version = 0
         self._model = msgspec.Raw()
         self._manifest = b""
         self._parts: set[str] = set()
@@ -96,8 +96,8 @@ class SnapshotWriter:
             stale = self._earlier_parts - self._parts - parts
             self._earlier_parts, self._parts = self._parts, parts
             self._model = msgspec.Raw(msgspec.msgpack.encode(_Model(frozen.meta, arrays)))
-            self._version = next(self._versions)
-        manifest = msgspec.msgpack.encode(_Manifest(self._version, report, self._model))
+            self.version = next(self._versions)
+        manifest = msgspec.msgpack.encode(_Manifest(self.version, report, self._model))
         if manifest == self._manifest:
             return
         self._write("manifest", manifest)

@@ -18,6 +18,7 @@ from service.rejections import Rejections
 from service.report import Report
 from service.snapshots import Served, SnapshotReader
 from service.status import describe
+from service.story import Story
 from service.supervisor import Supervisor
 from streams.errors import BadEvent, Skipped, Unavailable
 from streams.events import Decoder, Event
@@ -145,6 +146,9 @@ class Worker:
 
     def events_rejected(self, report: Report) -> int:
         return report.totals.dead_letters + self.rejections.total()
+
+    def story(self) -> Story:
+        return msgspec.msgpack.decode(self.served().report.story, type=Story)
 
     def status(self) -> dict[str, Any]:
         served = self.served()

@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,7 +25,8 @@ BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS identity (id TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS events (offset INTEGER PRIMARY KEY AUTOINCREMENT, timestamp REAL, value BLOB);
 CREATE TABLE IF NOT EXISTS predictions (number INTEGER PRIMARY KEY, id TEXT, value TEXT);
-CREATE TABLE IF NOT EXISTS dead_letters (number INTEGER PRIMARY KEY, value TEXT);
+CREATE TABLE IF NOT EXISTS incidents (number INTEGER PRIMARY KEY, id TEXT, value TEXT);
+CREATE TABLE IF NOT EXISTS dead_letters (number INTEGER PRIMARY KEY, id TEXT, value TEXT);
 INSERT INTO identity SELECT '{id}' WHERE NOT EXISTS (SELECT * FROM identity);
 COMMIT;
 """
@@ -146,31 +148,31 @@ class EmbeddedSource:
 
 
 class EmbeddedOutputs:
-    """`Outputs` in the tables `predictions` and `dead_letters`, each holding its newest `keep` rows."""
+    """`Outputs` in three tables, each holding its newest `keep` rows."""
 
     def __init__(self, path: Path, keep: int = KEPT_OUTPUTS) -> None:
         self._database = _Database(path)
         self._keep = keep
-        self._predictions: list[tuple[str, str]] = []
-        self._dead_letters: list[tuple[str]] = []
+        self._unsent: dict[str, list[tuple[str | None, str]]] = defaultdict(list)
 
     def prediction(self, id: str, value: bytes) -> None:
-        self._predictions.append((id, value.decode()))
+        self._unsent["predictions"].append((id, value.decode()))
+
+    def incident(self, id: str, value: bytes) -> None:
+        self._unsent["incidents"].append((id, value.decode()))
 
     def dead_letter(self, record: Record, reason: str) -> None:
-        self._dead_letters.append((encode_dead_letter(record, reason).decode(),))
+        self._unsent["dead_letters"].append((None, encode_dead_letter(record, reason).decode()))
 
     def flush(self) -> None:
-        if not (self._predictions or self._dead_letters):
+        if not self._unsent:
             return
         with self._database.transaction() as sql:
-            sql.executemany("INSERT INTO predictions VALUES (NULL, ?, ?)", self._predictions)
-            sql.executemany("INSERT INTO dead_letters VALUES (NULL, ?)", self._dead_letters)
-            for table in ("predictions", "dead_letters"):
+            for table, rows in self._unsent.items():
+                sql.executemany(f"INSERT INTO {table} VALUES (NULL, ?, ?)", rows)
                 newest = f"(SELECT max(number) FROM {table})"
                 sql.execute(f"DELETE FROM {table} WHERE number <= {newest} - ?", [self._keep])
-        self._predictions.clear()
-        self._dead_letters.clear()
+        self._unsent.clear()
 
     def close(self) -> None:
         self._database.close()

@@ -74,10 +74,13 @@ class Writer(Protocol):
 
 
 class Outputs(Protocol):
-    """Where the learner's predictions and dead letters go. They only queue until `flush` makes them durable."""
+    """Where predictions, incidents and dead letters go. They only queue until `flush` makes them durable."""
 
     def prediction(self, id: str, value: bytes) -> None:
         """Emit the JSON answer to the event with this id."""
+
+    def incident(self, id: str, value: bytes) -> None:
+        """Emit an incident as it now stands, in JSON."""
 
     def dead_letter(self, record: Record, reason: str) -> None: ...
 

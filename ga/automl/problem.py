@@ -85,7 +85,9 @@ class Problem:
     def fit(self, gene: Gene, x: Floats, y: Floats) -> tuple[Pipeline, float]:
         """A gene's pipeline on these rows, as the engine would fit it, and the work that took."""
         numbers, rng = np.arange(len(y)), np.random.default_rng(self.seed)
-        history = History(self.columns, *_for_kernels(x, y), numbers, numbers, np.ones(len(y)), len(y), len(y))
+        history = History(
+            self.columns, *_for_kernels(x, y), numbers, numbers, np.ones(len(y)), len(y), len(y)
+        )
         return fit(gene, history, numbers, self.classes, rng, None)
 
     def loss(self, pipeline: Pipeline, x: Floats, y: Floats) -> float:

@@ -25,7 +25,8 @@ class Joined:
     served: dict[int, Answer] = field(default_factory=dict)
 
     def batch(self) -> Batch:
-        return Batch(rows_of(self.rows), self.steps, self.labels, self.tickets, self.served)
+        arrivals = [record.timestamp for record in self.records]
+        return Batch(rows_of(self.rows), self.steps, self.labels, self.tickets, self.served, arrivals)
 
     def add_row(self, event: Event, record: Record) -> int:
         row = len(self.rows)

@@ -175,9 +175,9 @@ class KafkaWriter:
         self._producer.close()
 
 
-def output_topics(topic: str) -> tuple[str, str]:
-    """Where the predictions and the dead letters of this topic's service go."""
-    return f"{topic}.predictions", f"{topic}.dead-letters"
+def output_topics(topic: str) -> tuple[str, str, str]:
+    """Where the predictions, dead letters and incidents of this topic's service go."""
+    return f"{topic}.predictions", f"{topic}.dead-letters", f"{topic}.incidents"
 
 
 class KafkaOutputs:
@@ -188,12 +188,15 @@ class KafkaOutputs:
     """
 
     def __init__(self, address: str, topic: str, access: Access = OPEN) -> None:
-        self._predictions, self._dead_letters = topics = output_topics(topic)
+        self._predictions, self._dead_letters, self._incidents = topics = output_topics(topic)
         self._producer = _Producer(address, access, topics, create=True, patience=PATIENCE_SECONDS)
         self._unsent: list[_Message] = []
 
     def prediction(self, id: str, value: bytes) -> None:
         self._unsent.append(_Message(self._predictions, value, id))
+
+    def incident(self, id: str, value: bytes) -> None:
+        self._unsent.append(_Message(self._incidents, value, id))
 
     def dead_letter(self, record: Record, reason: str) -> None:
         self._unsent.append(_Message(self._dead_letters, encode_dead_letter(record, reason)))

@@ -39,7 +39,7 @@ def run(join, events):
                 tickets[step] = Ticket(_layout(row), b"%d" % row)
             else:
                 tickets.pop(step, None)
-        join.settle(joined, Outcome(None, tickets, [], []))
+        join.settle(joined, Outcome(None, tickets, [], None))
     return steps
 
 

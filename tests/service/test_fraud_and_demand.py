@@ -97,6 +97,11 @@ def test_the_threshold_decides_a_replays_error(payments, replayed):
     assert summary["percent_wrong"] == pytest.approx(100 * wrong.mean(), abs=0.1)
 
 
+def test_the_threshold_decides_the_class_in_the_predictions_file(payments, replayed):
+    _, said = replayed(payments.fraud, threshold=0.1)
+    assert (said.prediction == (said.p_1 >= 0.1)).all()
+
+
 def test_reports_alone_give_calibrated_probabilities_and_the_threshold_decides_what_is_emitted(payments):
     emitted = with_positives_only(payments, threshold=0.1)
     chances, classes = emitted.chances[2_000:], emitted.classes[2_000:]

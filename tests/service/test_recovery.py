@@ -40,7 +40,9 @@ def mixed_events(count, rng):
 def uninterrupted(events, folder):
     engine, decoder = Engine("regression"), Decoder("regression")
     decoded = [(Record(b"", 0, 0, 0.0), decoder.decode(json.dumps(event).encode())) for event in events]
-    with closing(Join(folder / "reference", JoinState(), JoinRules(len(events), len(events)), engine.labels)) as join:
+    with closing(
+        Join(folder / "reference", JoinState(), JoinRules(len(events), len(events)), engine.labels)
+    ) as join:
         for joined in join.batches(decoded):
             join.settle(joined, engine.run(joined.batch()))
     return engine.snapshot().predict(Rows.from_records(PROBE)).points()

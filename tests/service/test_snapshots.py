@@ -1,5 +1,6 @@
 from itertools import islice
 
+import msgspec
 import numpy as np
 
 from ensemble import Engine, Rows
@@ -19,7 +20,9 @@ def teach(engine, count, seed):
 
 
 def report(engine, outage=None):
-    return Report(engine.status(), Totals(), JoinCounts(), 1.0, None, {}, outage, [], 0.0)
+    return Report(
+        engine.status(), Totals(), JoinCounts(), 1.0, None, {}, outage, [], 0.0, 0, True, msgspec.Raw(b"\xc0")
+    )
 
 
 def test_every_reader_serves_the_engines_answers_and_old_parts_go(tmp_path):

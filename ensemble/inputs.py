@@ -1,0 +1,171 @@
+"""Drift in the features' distributions. It needs no label, so it warns while labels are late.
+
+Each feature remembers the distributions that it has had. It has moved when its latest rows are far from all
+of them. So a cycle is news at most once, and no number of rows makes a small difference an alarm.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, field
+
+from ensemble.arrays import Floats, kernel
+from ensemble.detectors import data_drift
+from ensemble.features.columns import Column, Kind
+from ensemble.history import realign
+
+WINDOW, STEP = 512, 256
+"""The latest WINDOW rows are looked at after every STEP."""
+NEW, FAR = 0.1, 0.22
+"""Kolmogorov-Smirnov distances: one worth remembering, and one worth an alarm. A normal feature that moves by
+0.56 of its standard deviation is FAR."""
+RESTLESS = 1.5
+"""An alarm also needs this many times the feature's greatest recent distance, as a counter's is always 1."""
+UNSEEN = 3
+"""The looks before a window may be compared with. Else one that straddled a change would hide it."""
+MOST_SHAPES = 24
+SIGNIFICANCE = 1e-4
+"""For all the features together, at one look."""
+DAY = 86_400.0
+SLOW, FORGOTTEN = 7 * DAY, 35 * DAY
+"""A slow move is measured against shapes this old; and a shape that is unseen for this long goes."""
+CALMED_IN = 1 << 20
+"""The rows, or else a day, in which a feature's restlessness halves."""
+
+
+class Move(Struct, frozen=True):
+    feature: str
+    distance: float
+    """From 0 to 1: the most by which the share of its values under any bound has changed."""
+    p_value: float
+    before: float | None
+    after: float | None
+    """Its medians, if it is a number."""
+    missing_before: float
+    missing_after: float
+
+
+class _Shape(Struct):
+    values: Floats
+    """Every other one of a window's values, in order. A missing one is minus infinity."""
+    distance: float
+    look: int
+    born: float
+    seen: float
+
+
+class _Feature(Struct):
+    shapes: list[_Shape] = []
+    """The one last seen comes first."""
+    restlessness: float = 0.0
+    looks: int = 0
+    alarmed: int = -UNSEEN - 2
+
+
+class Inputs(Struct):
+    columns: tuple[Column, ...] = ()
+    features: list[_Feature] = []
+    window: Floats = field(default_factory=lambda: np.empty((WINDOW, 0)))
+    """A ring of the latest rows."""
+    rows: int = 0
+    looked: int = 0
+    """How many rows had come at the last look."""
+    looked_at: float = 0.0
+    since: float | None = None
+    """The time of the first look."""
+
+    @property
+    def room(self) -> int:
+        """How many more rows may come before the next look."""
+        return self.looked + STEP - self.rows
+
+    def set_columns(self, columns: tuple[Column, ...]) -> None:
+        """It watches the given ones, which come first."""
+        columns = tuple(column for column in columns if column.given)
+        had = dict(zip(self.columns, self.features, strict=True))
+        # One that starts now has the window to fill first.
+        self.features = [had.get(column) or _Feature(looks=-(self.rows > 0)) for column in columns]
+        self.window, self.columns = realign(self.window, self.columns, columns), columns
+
+    def add(self, x: Floats) -> None:
+        start = self.rows % WINDOW
+        self.window[start : start + len(x)] = x[:, : len(self.columns)]
+        self.rows += len(x)
+
+    def look(self, time: float | None) -> list[Move]:
+        """The features that have moved, the furthest first."""
+        self.since = time if self.since is None else self.since
+        now = 0.0 if time is None or self.since is None else time - self.since
+        calming = 0.5 ** max(STEP / CALMED_IN, min(now - self.looked_at, DAY) / DAY / 8)
+        self.looked, self.looked_at, moves = self.rows, now, {}
+        values = np.where(np.isnan(self.window), -math.inf, self.window).T.copy()
+        values.sort()
+        for index, (column, feature) in enumerate(zip(self.columns, self.features, strict=True)):
+            feature.looks, feature.restlessness = feature.looks + 1, feature.restlessness * calming
+            if feature.shapes:
+                former = _compare(feature, values[index], now)
+                move = former and _tested(column, former.values, values[index], len(self.columns))
+                if former and move:
+                    feature.alarmed, moves[move.distance, index] = feature.looks, move
+                    for shape in feature.shapes if now - former.born > SLOW else ():
+                        shape.born = min(shape.born, now - SLOW)  # the way here is accepted too
+            elif feature.looks * STEP >= WINDOW:
+                halves = np.sort(np.nan_to_num(self.window[:, index], nan=-math.inf).reshape(2, -1))
+                feature.restlessness = max(0.0, 2.5 * (distance(*halves) - 0.14))
+                feature.shapes = [_Shape(values[index, 1::2].copy(), 0.0, -UNSEEN, now, now)]
+        furthest = {move.feature: move for _, move in sorted(moves.items())}
+        return sorted(furthest.values(), key=lambda move: -move.distance)
+
+
+def _compare(feature: _Feature, values: Floats, now: float) -> _Shape | None:
+    """Remember the values if they are new. If they are far from all that is known, give the last seen."""
+    known = [shape for shape in feature.shapes if feature.looks - shape.look >= UNSEEN]
+    for shape in known:
+        if feature.looks - shape.look == UNSEEN:
+            feature.restlessness = max(feature.restlessness, shape.distance)
+    far, former, nearest = max(FAR, RESTLESS * feature.restlessness), known[0], known[0]
+    if (gap := distance(former.values, values)) > NEW:
+        gap, place = min((distance(shape.values, values), i) for i, shape in enumerate(known))
+        nearest = known[place]
+    if gap > NEW:
+        feature.shapes.append(_Shape(values[1::2].copy(), gap, feature.looks, now, now))
+    if gap <= far:
+        nearest.seen = now
+    others = [shape for shape in feature.shapes if shape is not nearest and now - shape.seen < FORGOTTEN]
+    kept = MOST_SHAPES - UNSEEN
+    feature.shapes = [nearest, *others[:kept], *others[kept:][-UNSEEN:]]
+    if feature.looks - feature.alarmed <= UNSEEN + 1:
+        return None
+    if gap > far:
+        return former
+    old = [shape for shape in known if now - shape.born >= SLOW] if now > 2 * SLOW else []
+    return old[0] if old and all(distance(shape.values, values) > far for shape in old) else None
+
+
+def _tested(column: Column, before: Floats, after: Floats, tests: int) -> Move | None:
+    """The move, if a test that allows for all the others finds it no chance."""
+    before, category = before.repeat(2), column.kind == Kind.CATEGORY
+    detector: Any = data_drift.ChiSquareTest() if category else data_drift.KSTest()
+    detector.fit(X=before)
+    p_value = float(detector.compare(X=after)[0].p_value) * tests
+    if not p_value < SIGNIFICANCE:
+        return None
+    present = [values[np.isfinite(values)] for values in (before, after)]
+    medians = [None if category or not len(values) else float(np.median(values)) for values in present]
+    gaps = [1 - len(values) / WINDOW for values in present]
+    return Move(column.feature, distance(before, after), p_value, medians[0], medians[1], *gaps)
+
+
+@kernel
+def distance(first: Floats, second: Floats) -> float:
+    """The Kolmogorov-Smirnov distance of two sorted samples. The library's takes 100 times as long."""
+    i, j, most = 0, 0, 0.0
+    while i < len(first) and j < len(second):
+        value = min(first[i], second[j])
+        while i < len(first) and first[i] <= value:
+            i += 1
+        while j < len(second) and second[j] <= value:
+            j += 1
+        most = max(most, abs(i / len(first) - j / len(second)))
+    return most

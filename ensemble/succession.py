@@ -1,0 +1,162 @@
+"""How one ensemble follows another: searches, trials, promotions, and an operator's commands."""
+
+from msgspec import Struct, field
+
+from ensemble.batch import Notice, NoticeKind
+from ensemble.commands import KEPT_VERSIONS, Command, Origin, Version, rollback_target
+from ensemble.concepts import LEAST_ROWS, Ranges
+from ensemble.genome import Genome
+from ensemble.history import History
+from ensemble.model import Model
+from ensemble.searching import LANDING, WARM_UP, Searcher, SearchPlan, SearchRequest
+from ensemble.state import clone
+from ensemble.status import Totals
+from ensemble.trial import Trial
+
+KEPT_WINNERS = 4
+
+
+class Succession(Struct):
+    model: Model
+    history: History
+    seed: int
+    versions: list[Version]
+    learned: int = 0
+    """All the labels so far. The history counts only those that the balance samples."""
+    time: float | None = None
+    """That of the latest row."""
+    ensembles: int = 0
+    """How many have been started after the first. Each is named by its number."""
+    plan: SearchPlan = field(default_factory=SearchPlan)
+    trial: Trial | None = None
+    frozen: bool = False
+    candidate: Genome | None = None
+    """A search's winner, whose trial waits until promotions are unfrozen."""
+    winners: list[Genome] = []
+    totals: Totals = field(default_factory=Totals)
+    notices: list[Notice] = []
+
+    @property
+    def busy(self) -> bool:
+        """Whether a search or a trial is under way."""
+        return self.plan.started_at is not None or self.trial is not None
+
+    def obey(self, command: Command) -> None:
+        if command.action == "search":
+            self.plan.wanted_at, self.plan.large = max(WARM_UP, self.history.count), True
+        elif command.action == "rollback":
+            self._roll_back(command.version)
+        elif self.frozen != (command.action == "freeze"):
+            self.frozen = not self.frozen
+            self._notice(command.action)
+            if waiting := self._call_off_trial() or self.candidate:
+                self.challenge(waiting)
+
+    def challenge(self, genome: Genome) -> None:
+        """Start a genome in shadow. Members that it shares with the running ensemble run only once."""
+        self.candidate = None
+        if genome == self.model.aggregators[0].genome:
+            self.plan.ended(promoted=False)
+            self._notice("dropped", detail="the search found nothing better than the running ensemble")
+        elif self.frozen:
+            self.candidate = genome
+        else:
+            self._join(genome)
+            self.trial = Trial()
+            self._notice("challenger", detail=", ".join(gene.learner for gene in genome.members))
+
+    def install(self, genome: Genome, origin: Origin) -> None:
+        """Put another ensemble in the running one's place, with no trial."""
+        self._call_off_trial()
+        self._join(genome)
+        self._keep(1, origin)
+
+    def search(self, searcher: Searcher) -> None:
+        plan, learned = self.plan, self.history.count
+        plan.grow(self.history, self.totals.promotions)
+        if plan.started_at is not None and not searcher.busy:
+            # It was under way when the checkpoint was written, and has been lost since.
+            plan.started_at = None
+            plan.want(learned)
+        if plan.started_at is not None:
+            winner = searcher.collect(due=learned >= plan.started_at + LANDING)
+            if not searcher.busy:
+                plan.started_at = None
+            if winner:
+                self.challenge(winner)
+        if (
+            plan.started_at is None
+            and not self.trial
+            and plan.wanted_at is not None
+            and plan.wanted_at <= learned
+        ):
+            searcher.start(self._request(plan.start(learned)))
+            self.totals.searches += 1
+            self._notice("search")
+
+    def _request(self, effort: float) -> SearchRequest:
+        return SearchRequest(
+            self.model.classes,
+            clone(self.history),
+            self.plan.change,
+            self.model.aggregators[0].genome,
+            tuple(self.winners),
+            self.seed,
+            self._concepts(),
+            effort,
+        )
+
+    def _concepts(self) -> list[Ranges]:
+        running = self.model.aggregators[0]
+        weights = [weight or 0 for weight in running.weights()]
+        leader = running.genome.members[weights.index(max(weights))]
+        return next(m for m in self.model.members if m.gene == leader).concepts.ranges(self.history.count)
+
+    def _end_trial(self, trial: Trial, won: bool) -> None:
+        running = self.model.aggregators[0].genome
+        self._keep(int(won), "promotion" if won else None)
+        self.plan.ended(won)
+        if won:
+            self.winners = list(dict.fromkeys([running, *self.winners]))[:KEPT_WINNERS]
+            self.totals.promotions += 1
+        else:
+            self.totals.challengers_dropped += 1
+        detail = f"its loss was {trial.ratio:.3f} of the running ensemble's over {len(trial.running)} labels"
+        self._notice("promotion" if won else "dropped", detail=detail)
+
+    def _call_off_trial(self) -> Genome | None:
+        """Gives the challenger's genome, if there was a trial."""
+        if not self.trial:
+            return None
+        genome = self.model.aggregators[1].genome
+        self._keep(0, None)
+        return genome
+
+    def _roll_back(self, version: int | None) -> None:
+        try:
+            target = rollback_target(self.versions, version)
+        except ValueError as error:
+            self._notice("refused", detail=str(error))
+            return
+        self.install(target.genome, "rollback")
+        self.totals.rollbacks += 1
+        self._notice("rollback", detail=f"to the ensemble of version {target.version}")
+
+    def _join(self, genome: Genome) -> None:
+        concepts, self.ensembles = self._concepts(), self.ensembles + 1
+        for member in self.model.add(str(self.ensembles), genome, self.seed):
+            if self.history.size >= LEAST_ROWS:
+                member.join(self.history, concepts, self.model.classes)
+
+    def _keep(self, place: int, origin: Origin | None) -> None:
+        """Go on with one of the two ensembles. With an origin, it is a new version."""
+        self.model, self.trial = self.model.only(self.model.aggregators[place]), None
+        self.model.bind()
+        if origin:
+            number, genome = self.versions[-1].version + 1, self.model.aggregators[0].genome
+            self.versions = [*self.versions, Version(number, origin, self.learned, self.time, genome)][
+                -KEPT_VERSIONS:
+            ]
+
+    def _notice(self, kind: NoticeKind, member: int | None = None, detail: str = "") -> None:
+        self.notices.append(Notice(kind, self.learned, member, detail))

@@ -1,0 +1,93 @@
+"""The routes that tell what happened to the model, and those that control it."""
+
+import asyncio
+import time
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Query, Response
+
+from ensemble import Command
+from ensemble.commands import rollback_target
+from service.commands import encode_command
+from service.refusal import Refusal
+from service.schema import refusal_response
+from service.story import Story
+from service.worker import Worker
+
+_WAIT_SECONDS, _WATCH_SECONDS = 3.0, 0.02
+
+
+def json_response(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+def model_routes(worker: Worker) -> APIRouter:
+    router = APIRouter(responses={503: refusal_response("The learner is starting, or the log is down.")})
+    refusals: dict[int | str, dict[str, Any]] = {
+        409: refusal_response("The command cannot be met."),
+        429: refusal_response("The learner is too far behind."),
+    }
+    control = {"status_code": 202, "responses": refusals}
+
+    async def send(command: Command) -> Response:
+        """Gives the learner a moment, so that the caller usually sees the effect at once."""
+        before, deadline = worker.served().report.totals.commands, time.monotonic() + _WAIT_SECONDS
+        await asyncio.to_thread(worker.append, [encode_command(command)], [None], False)
+        while (report := worker.served().report).totals.commands == before and time.monotonic() < deadline:
+            await asyncio.sleep(_WATCH_SECONDS)
+        state = {
+            "version": report.model.version,
+            "frozen": report.model.frozen,
+            "searching": report.model.searching,
+        }
+        return json_response({"obeyed": report.totals.commands > before, **state}, 202)
+
+    @router.get("/incidents")
+    async def incidents() -> Response:
+        """The latest incidents, oldest first: what changed, what it cost, and what was done."""
+        return json_response(worker.story().incidents)
+
+    @router.get("/model/versions")
+    async def versions() -> Response:
+        """The ensembles that have served, oldest first, with their genomes."""
+        return json_response(_listed(worker.story()))
+
+    @router.post("/model/search", **control)  # type: ignore[arg-type]
+    async def search() -> Response:
+        """Start a search, as soon as there are 1,024 labels and no other search or trial is under way."""
+        if not worker.served().report.searches_allowed:
+            raise Refusal(409, "the service was started with --no-search")
+        return await send(Command("search"))
+
+    @router.post("/model/freeze", **control)  # type: ignore[arg-type]
+    async def freeze() -> Response:
+        """Promote no challenger until further notice. The ensemble goes on learning."""
+        return await send(Command("freeze"))
+
+    @router.post("/model/unfreeze", **control)  # type: ignore[arg-type]
+    async def unfreeze() -> Response:
+        """Allow promotions again. The last search's winner starts its trial."""
+        return await send(Command("unfreeze"))
+
+    @router.post("/model/rollback", **control)  # type: ignore[arg-type]
+    async def rollback(version: Annotated[int | None, Query(ge=1, lt=2**31)] = None) -> Response:
+        """Go back to a version's genome, refitted on the latest labels. Without one, to the previous."""
+        try:
+            target = rollback_target(worker.story().versions, version)
+        except ValueError as error:
+            raise Refusal(409, str(error)) from None
+        return await send(Command("rollback", target.version))
+
+    return router
+
+
+def _listed(story: Story) -> list[dict[str, Any]]:
+    return [
+        msgspec.structs.asdict(version)
+        | {
+            "first_model_version": story.first_served.get(version.version),
+            "serving": version is story.versions[-1],
+        }
+        for version in story.versions
+    ]

@@ -1,0 +1,48 @@
+"""What has happened to a model, for the live page, `/incidents` and a replay's report alike."""
+
+from msgspec import Struct
+
+from ensemble import Incident, News, Notice, Reading, Version
+from ensemble.scores import pooled
+
+POINTS = 400
+_KEPT_INCIDENTS, _KEPT_NOTICES = 100, 400
+
+
+class Story(Struct):
+    widest: int | None = 8192
+    """The most labels in a point of the trace, which then drops its oldest. With None it spans everything."""
+    width: int = 128
+    trace: list[Reading] = []
+    incidents: list[Incident] = []
+    notices: list[Notice] = []
+    """All but those of single members, which their incidents have."""
+    versions: list[Version] = []
+    first_served: dict[int, int] = {}
+    """By version, the `model_version` of its first snapshot."""
+
+    def take(self, news: News) -> None:
+        for reading in news.readings:
+            self._trace(reading)
+        for incident in news.incidents:
+            self.update(incident)
+        self.notices += [notice for notice in news.notices if notice.member is None]
+        del self.notices[:-_KEPT_NOTICES]
+
+    def update(self, incident: Incident) -> None:
+        earlier = [other for other in self.incidents if other.id != incident.id]
+        self.incidents = [*earlier, incident][-_KEPT_INCIDENTS:]
+
+    def _trace(self, reading: Reading) -> None:
+        if not reading.count:
+            return
+        if self.trace and self.trace[-1].count < self.width:
+            reading = pooled([self.trace.pop(), reading])
+        self.trace.append(reading)
+        if len(self.trace) <= POINTS:
+            return
+        if self.widest is None or self.width < self.widest:
+            self.trace = [pooled(self.trace[at : at + 2]) for at in range(0, len(self.trace), 2)]
+            self.width *= 2
+        else:
+            del self.trace[0]
