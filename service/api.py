@@ -1,7 +1,8 @@
 """The HTTP application."""
 
+import time
 from collections.abc import Awaitable, Callable
-from importlib import metadata, resources
+from importlib import metadata
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -9,6 +10,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from service import page
 from service.guard import READING_METHODS, Guard
 from service.hot_routes import HotRoutes
 from service.metrics import Metrics
@@ -27,7 +29,7 @@ _PAGE_POLICY = (
 def create_app(worker: Worker, guard: Guard) -> FastAPI:
     app = FastAPIOffline(title="Surefoot", version=metadata.version("surefoot"), redoc_url=None)
     exporter = Metrics(worker)
-    html = resources.files("service").joinpath("status.html").read_text(encoding="utf-8")
+    html = page.render()
     starting: dict[int | str, dict[str, Any]] = {503: refusal_response("The learner is starting.")}
 
     @app.middleware("http")
@@ -69,8 +71,13 @@ def create_app(worker: Worker, guard: Guard) -> FastAPI:
 
     @app.get("/", response_class=HTMLResponse)
     async def status_page() -> Response:
-        """A live page of the status."""
+        """A live page of the model's error, its incidents and the service."""
         return HTMLResponse(html)
+
+    @app.get("/story", include_in_schema=False)
+    async def story() -> Response:
+        """All that the page shows. Ages are measured from `now`, as the reader's clock may be wrong."""
+        return json_response({"status": worker.status(), "story": worker.story(), "now": time.time()})
 
     app.include_router(model_routes(worker))
     describe_hot_routes(app.openapi())

@@ -1,21 +1,30 @@
-"""From a running model to a checkpoint, and back."""
+"""From a running model to a checkpoint or a saved model, and back."""
 
+import logging
 import time
 from datetime import timedelta
+from pathlib import Path
+
+import msgspec
 
 from ensemble import Engine, Frozen, freeze, thaw
-from service.checkpoints import Checkpoint, Checkpoints, Place
+from ensemble.engine import MAX_HELD
+from ensemble.trial import Trial
+from service.checkpoints import Checkpoint, Checkpoints, Place, read_checkpoint, seal
 from service.errors import UserError
 from service.folder import DataFolder
 from service.join import JoinState
 from service.modelling import new_engine
 from service.packing import PackedArray
 from service.report import Totals
-from service.settings import ServeSettings, flag_of
+from service.settings import ReplaySettings, ServeSettings, flag_of
 from service.settings.values import spelled
-from service.story import Story
+from service.story import WIDEST, Story
 
-_FIXED_SETTINGS = ("task", "label_delay", "time", "key", "topic")
+logger = logging.getLogger(__name__)
+
+_MODEL_SETTINGS = ("task", "label_delay", "time", "key")
+_FIXED_SETTINGS = (*_MODEL_SETTINGS, "topic")
 
 
 def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
@@ -28,22 +37,23 @@ def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
                 f"{folder.root} has served a model, but its checkpoints are gone; "
                 "restore it from a backup, or remove it to start afresh"
             )
-        engine = new_engine(settings, settings.task, settings.label_delay)
-        checkpoint = capture(settings, engine, Place(None, JoinState()), Totals(), Story())
+        checkpoint = _cold(settings) if settings.model is None else _warm(settings.model, settings)
         checkpoints.save(checkpoint)
-    for name, given in _fixed(settings).items():
-        if (saved := checkpoint.settings.get(name)) != given:
-            flag = flag_of(ServeSettings, name).name
-            was, now = (f"no {flag}" if value is None else f"{flag} {value}" for value in (saved, given))
-            raise UserError(
-                f"the model in {folder.root} was learned with {was} and cannot go on with {now}; "
-                "change it back or use another --data-dir"
-            )
+    elif settings.model is not None:
+        logger.warning("%s already has a checkpoint, so --model %s is not used.", folder.root, settings.model)
+    _check_settings(
+        checkpoint, settings, _FIXED_SETTINGS, folder.root, "change it back or use another --data-dir"
+    )
     return checkpoint
 
 
+def save_model(path: Path, settings: ReplaySettings, engine: Engine, totals: Totals, story: Story) -> None:
+    body = msgspec.msgpack.encode(capture(settings, engine, Place(None, JoinState()), totals, story))
+    path.write_bytes(seal(body) + body)
+
+
 def capture(
-    settings: ServeSettings, engine: Engine, place: Place, totals: Totals, story: Story
+    settings: ServeSettings | ReplaySettings, engine: Engine, place: Place, totals: Totals, story: Story
 ) -> Checkpoint:
     meta, arrays = freeze(engine)
     return Checkpoint(
@@ -58,6 +68,53 @@ def engine_of(checkpoint: Checkpoint) -> Engine:
         raise UserError(f"this version of Surefoot cannot use the checkpoint's model: {error}") from None
 
 
-def _fixed(settings: ServeSettings) -> dict[str, str | int | None]:
-    values = {name: getattr(settings, name) for name in _FIXED_SETTINGS}
+def _cold(settings: ServeSettings) -> Checkpoint:
+    engine = new_engine(settings, settings.task, settings.label_delay)
+    return capture(settings, engine, Place(None, JoinState()), Totals(), Story())
+
+
+def _warm(path: Path, settings: ServeSettings) -> Checkpoint:
+    """The model and its past come along. What belongs to a log, a join or a process does not."""
+    try:
+        saved = read_checkpoint(path.read_bytes(), path)
+    except OSError as error:
+        raise UserError(f"cannot read --model {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UserError(f"--model {path} is damaged, or is no saved model: {error}") from None
+    _check_settings(saved, settings, _MODEL_SETTINGS, path, "serve it with the same, or replay again")
+    engine = engine_of(saved)
+    core = engine.core
+    if engine.embargo:
+        engine.embargo.most = MAX_HELD
+    if core.plan.started_at is not None:
+        core.plan.started_at = None
+        core.plan.want(core.history.count)
+    if core.trial:
+        core.trial = Trial()  # The challenger must win on the service's own events.
+    totals = Totals(member_alarms=saved.totals.member_alarms, alarm_refits=saved.totals.alarm_refits)
+    story = msgspec.structs.replace(
+        saved.story,
+        widest=WIDEST,
+        width=min(saved.story.width, WIDEST),
+        first_served={},
+        inherited=core.learned,
+    )
+    return capture(settings, engine, Place(None, JoinState()), totals, story)
+
+
+def _check_settings(
+    checkpoint: Checkpoint, settings: ServeSettings, names: tuple[str, ...], where: Path, advice: str
+) -> None:
+    fixed = _fixed(settings)
+    for name in names:
+        if (saved := checkpoint.settings.get(name)) != (given := fixed[name]):
+            flag = flag_of(ServeSettings, name).name
+            was, now = (f"no {flag}" if value is None else f"{flag} {value}" for value in (saved, given))
+            raise UserError(
+                f"the model in {where} was learned with {was} and cannot go on with {now}; {advice}"
+            )
+
+
+def _fixed(settings: ServeSettings | ReplaySettings) -> dict[str, str | int | None]:
+    values = {name: getattr(settings, name, None) for name in _FIXED_SETTINGS}
     return {name: spelled(value) if isinstance(value, timedelta) else value for name, value in values.items()}

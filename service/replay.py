@@ -1,23 +1,30 @@
 """`surefoot replay`: a file through the engine, each row predicted before its label is learned."""
 
 import math
+import os
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from ensemble import Batch, Engine, Rows, warm_up
+from ensemble import Batch, Engine, News, Rows, warm_up
+from ensemble.scores import pooled
 from ga import Searches
+from service import page, recovery
 from service.errors import UserError
 from service.modelling import default_label, new_engine
 from service.predictions_file import PredictionsFile, predictions_file
 from service.progress import RejectedRows, progress
+from service.replay_outputs import check_outputs, writing
 from service.replay_scores import ClassificationScores, RegressionScores
+from service.report import Totals
 from service.searching import search_method
 from service.settings import ReplaySettings
+from service.story import Story
 from service.time_order import TimeOrder
 from streams.files import EventFile, FileBatch, open_events
 from streams.values import Task, number, quoted
@@ -26,7 +33,7 @@ _SAMPLED_LABELS = 10_000
 _MOST_NUMBERED_CLASSES = 50
 _LEAST_ROWS_A_CLASS = 5
 _MOST_HELD = 5_000_000
-"""Far more than a service may hold under a label delay, since a replay writes no checkpoints."""
+"""Far more than a service may hold under a label delay, since a replay saves no row that it holds."""
 
 _CAPTIONS = {
     "events": "Events",
@@ -40,6 +47,8 @@ _CAPTIONS = {
     "percent_in_interval": "Percent in interval",
     "member_alarms": "Member alarms",
     "global_alarms": "Global alarms",
+    "input_alarms": "Input alarms",
+    "incidents": "Incidents",
     "refits": "Refits",
     "searches": "Searches",
     "promotions": "Promotions",
@@ -47,16 +56,48 @@ _CAPTIONS = {
 }
 
 
+@dataclass
+class _Run:
+    """An engine, and what has happened to it."""
+
+    engine: Engine
+    story: Story = field(default_factory=lambda: Story(widest=None))
+    totals: Totals = field(default_factory=Totals)
+
+    def take(self, news: News) -> None:
+        self.story.take(news)
+        for notice in news.notices:
+            self.totals.note(notice)
+
+    def end(self) -> None:
+        """Add what no news has told, such as the error on the labels since the last review."""
+        core = self.engine.core
+        last = core.scores.reading(core.learned, core.history.count, core.time, core.model.classify)
+        still_open = [core.incidents.open] if core.incidents.open else []
+        self.story.take(News(readings=[last], incidents=still_open))
+        self.story.versions = core.versions
+
+
 def replay(settings: ReplaySettings) -> None:
+    check_outputs(settings)
     file = open_events(settings.file, **settings.reading())
     classes = settings.threshold is not None or settings.positive is not None
     task = settings.task or ("classification" if classes else infer_task(file))
+    settings = _with_delay(settings).model_copy(update={"task": task})
+    run = _Run(_engine(settings, task))
     with ExitStack() as stack:
         output = None
         if settings.predictions is not None:
             output = stack.enter_context(predictions_file(settings.predictions, settings.file))
-        summary = _run(settings, file, task, output)
+        summary = _play(settings, file, run, output)
     print(msgspec.json.encode(summary).decode() if settings.json_output else _readable(summary))
+    run.end()
+    if settings.save_model is not None:
+        with writing(settings.save_model):
+            recovery.save_model(settings.save_model, settings, run.engine, run.totals, run.story)
+    if settings.report is not None:
+        with writing(settings.report):
+            settings.report.write_text(_report(settings, run, summary), encoding="utf-8")
 
 
 def infer_task(file: EventFile) -> Task:
@@ -79,10 +120,10 @@ def infer_task(file: EventFile) -> Task:
     return task
 
 
-def _run(
-    settings: ReplaySettings, file: EventFile, task: Task, output: PredictionsFile | None
+def _play(
+    settings: ReplaySettings, file: EventFile, run: _Run, output: PredictionsFile | None
 ) -> dict[str, Any]:
-    engine, method = _engine(settings, task), search_method(settings)
+    engine, task, method = run.engine, run.engine.task, search_method(settings)
     default = default_label(settings, task)
     scores = RegressionScores() if task == "regression" else ClassificationScores(engine.labels)
     rejected, order = RejectedRows(), TimeOrder(engine.horizon)
@@ -96,6 +137,7 @@ def _run(
             rows = _rows(batch)
             order.check(rows.times, batch.numbers)
             outcome = engine.run(Batch.labelled(rows, given), searches)
+            run.take(outcome.news)
             refused = dict(outcome.rejected)
             rejected.add([*batch.rejected, *((batch.numbers[step], why) for step, why in refused.items())])
             labels = [None if step in refused else label for step, label in enumerate(given)]
@@ -105,7 +147,7 @@ def _run(
                 output.add(size, [row - events - 1 for row in batch.numbers], outcome.predictions)
             events += size
             advance(events)
-        engine.flush(searches)
+        run.take(engine.flush(searches))
         seconds = time.perf_counter() - started
 
     status = engine.status()
@@ -120,9 +162,11 @@ def _run(
         "events_learned": status.events_learned,
         "events_scored": scores.rows,
         **(scores.means(status) if scores.rows else {}),
-        "alarms": status.member_alarms + status.global_alarms,
+        "alarms": status.member_alarms + status.global_alarms + status.input_alarms,
         "member_alarms": status.member_alarms,
         "global_alarms": status.global_alarms,
+        "input_alarms": status.input_alarms,
+        "incidents": status.incidents,
         "refits": status.refits,
         "searches": status.searches,
         "promotions": status.promotions,
@@ -130,14 +174,17 @@ def _run(
     }
 
 
-def _engine(settings: ReplaySettings, task: Task) -> Engine:
+def _with_delay(settings: ReplaySettings) -> ReplaySettings:
     """With a default label, the service learns every row at its timeout, so that is the label delay."""
-    delay = settings.label_delay
-    if delay is None and settings.label_timeout is not None:
-        if settings.time is None:
-            raise UserError("in a replay, --label-timeout needs --time, the column with each row's time")
-        delay = settings.label_timeout
-    engine = new_engine(settings, task, delay)
+    if settings.label_delay is not None or settings.label_timeout is None:
+        return settings
+    if settings.time is None:
+        raise UserError("in a replay, --label-timeout needs --time, the column with each row's time")
+    return settings.model_copy(update={"label_delay": settings.label_timeout})
+
+
+def _engine(settings: ReplaySettings, task: Task) -> Engine:
+    engine = new_engine(settings, task, settings.label_delay)
     if engine.embargo:
         engine.embargo.most = _MOST_HELD
     return engine
@@ -155,12 +202,23 @@ def _rows(batch: FileBatch) -> Rows:
     return Rows.from_records(batch.features, batch.times, batch.keys)
 
 
+def _report(settings: ReplaySettings, run: _Run, summary: dict[str, Any]) -> str:
+    about = {
+        "file": os.fsencode(settings.file.name).decode(errors="replace"),
+        "target": settings.target,
+        "summary": summary,
+        "lines": _captioned(summary),
+        "overall": pooled(run.story.trace),
+    }
+    return page.render({"status": run.engine.status(), "story": run.story, "replay": about})
+
+
+def _captioned(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(name, _figure(summary[key])) for key, name in _CAPTIONS.items() if summary.get(key) is not None]
+
+
 def _readable(summary: dict[str, Any]) -> str:
-    lines = [
-        f"{caption:<22}{_figure(summary[key]):>12}"
-        for key, caption in _CAPTIONS.items()
-        if summary.get(key) is not None
-    ]
+    lines = [f"{caption:<22}{figure:>12}" for caption, figure in _captioned(summary)]
     if not summary["events_scored"]:
         lines.append("No error to report: the file ended before the first model.")
     return "\n".join(lines)

@@ -5,12 +5,12 @@ from msgspec import Struct
 from ensemble import Incident, News, Notice, Reading, Version
 from ensemble.scores import pooled
 
-POINTS = 400
+POINTS, WIDEST = 400, 8192
 _KEPT_INCIDENTS, _KEPT_NOTICES = 100, 400
 
 
 class Story(Struct):
-    widest: int | None = 8192
+    widest: int | None = WIDEST
     """The most labels in a point of the trace, which then drops its oldest. With None it spans everything."""
     width: int = 128
     trace: list[Reading] = []
@@ -20,6 +20,8 @@ class Story(Struct):
     versions: list[Version] = []
     first_served: dict[int, int] = {}
     """By version, the `model_version` of its first snapshot."""
+    inherited: int = 0
+    """How many labels the saved model that the service started from had learned."""
 
     def take(self, news: News) -> None:
         for reading in news.readings:

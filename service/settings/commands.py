@@ -21,6 +21,9 @@ class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings)
     data_dir: Annotated[Path, Flag("DIR")] = Field(
         Path("surefoot-data"), description="The folder for checkpoints, the join and the embedded log."
     )
+    model: Annotated[Path | None, Flag("FILE")] = Field(
+        None, description="Start a new data folder from this model, which replay --save-model wrote."
+    )
     checkpoint_interval: Annotated[float, Flag("SECONDS")] = Field(
         10, gt=0, allow_inf_nan=False, description="The time between checkpoints while events arrive."
     )
@@ -42,6 +45,21 @@ class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings)
 
 class DemoSettings(Settings):
     port: Port = 8000
+    # Not --kafka, --topic and --url, whose variables may name a real service's.
+    produce: Annotated[Name | None, Flag("HOST:PORT")] = Field(
+        None, description="Start no service: send the demo's events to the topic surefoot-demo of this Kafka."
+    )
+    ask: Annotated[Name | None, Flag("URL")] = Field(
+        None,
+        pattern=r"^https?://[\w.\[\]:-]+(/\S*)?$",
+        description="With --produce, also call /predict on the service at this address.",
+    )
+
+    @model_validator(mode="after")
+    def _only_a_producer_asks(self) -> Self:
+        if self.ask and not self.produce:
+            raise ValueError("--ask needs --produce")
+        return self
 
 
 class ReplaySettings(FileSettings, FieldSettings, ModelSettings):
@@ -50,6 +68,12 @@ class ReplaySettings(FileSettings, FieldSettings, ModelSettings):
     )
     predictions: Annotated[Path | None, Flag("OUT.csv")] = Field(
         None, description="Write each row's prediction to this CSV file."
+    )
+    report: Annotated[Path | None, Flag("OUT.html")] = Field(
+        None, description="Write the error, the incidents and the members as one HTML file."
+    )
+    save_model: Annotated[Path | None, Flag("FILE")] = Field(
+        None, description="Write the final model to this file, for serve --model."
     )
     json_output: Annotated[bool, Flag(name="--json")] = Field(
         False, description="Print the summary as one JSON object."
