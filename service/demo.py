@@ -1,29 +1,42 @@
-"""`surefoot demo`: the real service, fed a drifting stream, with a commentary."""
+"""`surefoot demo`: the real service, fed a drifting stream, with a commentary. Or that stream alone."""
 
+import logging
 import signal
 import tempfile
 import threading
 import time
-from itertools import islice
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import httpx
+import msgspec
 from rich.console import Console
 
+from service.logs import start_logging
 from service.serve import listen, run_service
 from service.settings import DemoSettings, ServeSettings
-from streams.demo import CHANGE_EVERY, FIRST_CHANGE, TARGET, demo_events
+from streams.demo import CHANGE_EVERY, FIRST_CHANGE, TARGET, demo_traffic
+from streams.errors import Unavailable
+from streams.kafka import KafkaWriter
+from streams.values import Value
 
+logger = logging.getLogger(__name__)
+
+TOPIC = "surefoot-demo"
 _HOST = "127.0.0.1"
-_EVENTS_A_SECOND = 250
-_EVENTS_A_REQUEST = 50
+_TRIPS_A_SECOND = 250
+_TRIPS_A_REQUEST = 50
 _EVENTS_A_LINE = 500
 _RECOVERED = 1.5
 """The error is back once it is within this many times what it was before the drift."""
 _ROW: dict[str, int | str] = {"distance_km": 6, "hour": 9, "rain_mm": 0, "vehicle": "van"}
 _NOTICES = {
+    "input_alarm": ("Input alarm: a feature has moved, which shows without any label.", "red"),
     "global_alarm": ("Global alarm: the whole ensemble's error has risen.", "bold red"),
     "search": ("A search for a better ensemble starts in the background.", "cyan"),
     "challenger": ("The search's winner runs in shadow, as a challenger.", "cyan"),
@@ -34,6 +47,12 @@ _NOTICES = {
 
 def demo(settings: DemoSettings) -> None:
     """Run until Ctrl-C, and leave nothing behind."""
+    if settings.produce:
+        start_logging()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            produce(settings.produce, settings.ask, threading.Event())
+        return
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with listen(_HOST, settings.port) as listener, tempfile.TemporaryDirectory(prefix="surefoot-") as folder:
         # Not validated, so that no SUREFOOT_* variable can point the demo at real data.
@@ -48,19 +67,44 @@ def demo(settings: DemoSettings) -> None:
             stop.set()
 
 
+def produce(kafka: str, url: str | None, stop: threading.Event) -> None:
+    """Send the stream to Kafka. It outlives an outage of the broker or the service."""
+    with closing(KafkaWriter(kafka, TOPIC)) as writer, httpx.Client(trust_env=False) as client:
+        told = None
+        for events in _paced(stop):
+            trouble = None
+            try:
+                writer.append(list(map(msgspec.json.encode, events)))
+                if url:
+                    client.get(f"{url.rstrip('/')}/predict", params=_ROW)
+            except Unavailable as error:
+                trouble = f"Events are being left out: {error}"
+            except httpx.TransportError as error:
+                trouble = f"The service does not answer: {error}"
+            if trouble and trouble != told:
+                logger.warning("%s", trouble)
+            told = trouble
+
+
+def _paced(stop: threading.Event) -> Iterator[list[dict[str, Value]]]:
+    """Each request's events, when it is due."""
+    traffic, due = demo_traffic(uuid.uuid4().hex[:8]), time.monotonic()
+    while not stop.wait(due - time.monotonic()):
+        due = time.monotonic() + _TRIPS_A_REQUEST / _TRIPS_A_SECOND
+        yield list(chain.from_iterable(islice(traffic, _TRIPS_A_REQUEST)))
+
+
 def _feed(url: str, stop: threading.Event) -> None:
-    narrator, events, sent = Narrator(), demo_events(0), 0
+    narrator, sent = Narrator(), 0
     narrator.say("Starting Surefoot. Its first start ever also compiles its kernels.")
     with httpx.Client(base_url=url, trust_env=False, timeout=None) as client:
         try:
             while not client.get("/healthz").is_success:
                 time.sleep(0.1)
             narrator.introduce(url)
-            due = time.monotonic()
-            while not stop.wait(due - time.monotonic()):
-                due = time.monotonic() + _EVENTS_A_REQUEST / _EVENTS_A_SECOND
-                client.post("/events", json=list(islice(events, _EVENTS_A_REQUEST))).raise_for_status()
-                sent += _EVENTS_A_REQUEST
+            for events in _paced(stop):
+                client.post("/events", json=events).raise_for_status()
+                sent += _TRIPS_A_REQUEST
                 answer = client.get("/predict", params=_ROW).json()
                 narrator.follow(sent, client.get("/status").json(), answer.get("prediction"))
         except httpx.TransportError:
@@ -82,7 +126,7 @@ class Narrator:
         self._console.print(text if events is None else f"{events:>8,}  {text}", style=style)
 
     def introduce(self, url: str) -> None:
-        self.say(f"\nLearning delivery times from {_EVENTS_A_SECOND} events a second. Ctrl-C stops it.")
+        self.say(f"\nLearning delivery times from {_TRIPS_A_SECOND} trips a second. Ctrl-C stops it.")
         self.say(f"Watch:  {url}/")
         self.say(f"Try:    curl '{url}/predict?{urlencode(_ROW)}'\n")
         self.say("  events", "dim")

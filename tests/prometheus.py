@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.kafka.broker import free_ports
 from tests.service.harness import eventually
 
 RULES = Path(__file__).parent.parent / "deploy" / "prometheus" / "rules.yml"
+STEP = "1s"
 
 
 class Prometheus:
@@ -46,6 +48,13 @@ class Prometheus:
         return (
             self.http.get("/query", params={"query": expression}).raise_for_status().json()["data"]["result"]
         )
+
+    def numbers(self, expression):
+        """The values other than NaN that a graph of the last five minutes would show."""
+        end = time.time()
+        span = {"query": expression, "start": end - 300, "end": end, "step": STEP}
+        found = self.http.get("/query_range", params=span).raise_for_status().json()["data"]["result"]
+        return [float(value) for series in found for _, value in series["values"] if value != "NaN"]
 
     def firing(self):
         return {series["metric"]["alertname"] for series in self.query('ALERTS{alertstate="firing"}')}

@@ -107,13 +107,13 @@ class Service:
         return self.http.get("/predict", params=row).raise_for_status().json()
 
     def metrics(self):
-        """Each sample's value, by its name and then its labels' values."""
-        families = text_string_to_metric_families(self.http.get("/metrics").raise_for_status().text)
-        return {
-            (sample.name, *sample.labels.values()) if sample.labels else sample.name: sample.value
-            for family in families
-            for sample in family.samples
-        }
+        """Each sample's value, by its name and then its labels' values, other than the model's."""
+        values = {}
+        for family in text_string_to_metric_families(self.http.get("/metrics").raise_for_status().text):
+            for sample in family.samples:
+                labels = [value for label, value in sample.labels.items() if label != "model"]
+                values[(sample.name, *labels) if labels else sample.name] = sample.value
+        return values
 
     def _healthy(self):
         assert self.process.poll() is None, self.output()

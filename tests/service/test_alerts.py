@@ -1,11 +1,21 @@
 """What a real Prometheus makes of a service's metrics, and that those stay few."""
 
 import json
+import random
+import re
+import subprocess
 from contextlib import ExitStack, closing
+from pathlib import Path
 
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from ensemble import Incident
 from ensemble.trial import Trial
 from service.decoding import decoder_for
+from service.folder import DataFolder
 from service.learner import Learner
+from service.measures import measures
 from service.metrics import Metrics
 from service.rejections import Rejections
 from service.settings import ServeSettings
@@ -13,8 +23,73 @@ from service.snapshots import SnapshotReader
 from service.supervisor import Supervisor
 from service.worker import Worker
 from streams.embedded import EmbeddedWriter
+from tests.conftest import need
 from tests.ensemble.drifting import Given, gene, genome
 from tests.service.harness import eventually, linear_events
+
+METRICS_PAGE = Path(__file__).parents[2] / "docs" / "metrics.md"
+
+
+def in_process(settings, resources):
+    """A learner, a function that has it learn events, and a worker that follows it."""
+    folder = DataFolder(settings.data_dir)
+    learner, snapshots = Learner(settings, resources), SnapshotReader(folder.snapshots)
+    learner.start()
+    log = resources.enter_context(closing(EmbeddedWriter(folder.log)))
+    rejections = resources.enter_context(closing(Rejections(folder.rejections)))
+
+    def learn(events):
+        log.append([json.dumps(event).encode() for event in events])
+        learner.step()
+        learner.publish()
+        snapshots.refresh()
+
+    return learner, learn, Worker(decoder_for(settings), snapshots, log, rejections, Supervisor(settings), 1)
+
+
+def test_the_metrics_pass_promtool_and_are_the_documented_ones(tmp_path):
+    need("this test needs promtool", "promtool")
+    name, rng = '<script>"\\', random.Random(0)
+    with ExitStack() as resources:
+        _, learn, worker = in_process(
+            ServeSettings(task="regression", data_dir=tmp_path, search=False), resources
+        )
+        for shift in (0, 5):
+            learn({"features": {name: shift + rng.random()}, "label": rng.random()} for _ in range(1_500))
+        # Lag is read only when a snapshot is due.
+        eventually(lambda: learn(linear_events(1)) or worker.served().report.lag)
+        text = Metrics(worker, "eta").text().decode()
+    checked = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stderr
+
+    families = [each for each in text_string_to_metric_families(text) if not each.name.endswith("_created")]
+    labels = [sample.labels for family in families for sample in family.samples]
+    assert {each["model"] for each in labels} == {"eta"} and {"model": "eta", "feature": name} in labels
+    exported = {
+        (family.name, family.type, frozenset(family.samples[0].labels) - {"model", "le"})
+        for family in families
+    }
+    rows = re.findall(
+        r"^\| `(\w+?)(?:_total)?(?:\{(.*)\})?` \| (\w+) \|", METRICS_PAGE.read_text(), re.MULTILINE
+    )
+    assert exported == {
+        (f"surefoot_{name}", kind, frozenset(re.findall(r"\w+", by))) for name, by, kind in rows
+    }
+
+
+@pytest.mark.parametrize(("state", "ratio"), [("open", 3), ("unrecovered", 3), ("recovered", 1)])
+def test_the_error_ratio_stays_up_until_an_incident_has_recovered(tmp_path, state, ratio):
+    with ExitStack() as resources:
+        learner, learn, worker = in_process(
+            ServeSettings(task="regression", data_dir=tmp_path, search=False), resources
+        )
+        learn(linear_events(400))
+        learner.intake.story.update(Incident(1, 0, None, state, error_before=worker.status()["error"] / 3))
+        learner.publish()
+        worker.snapshots.refresh()
+        values = {measure.name: measure.values for measure in measures(worker)}
+    assert values["incident_error_ratio"] == {(): pytest.approx(ratio)}
+    assert values["incident_open"] == {(): state == "open"}
 
 
 def test_the_first_alarm_and_an_outcome_field_each_fire_an_alert(serve, prometheus):
@@ -46,18 +121,12 @@ def test_a_hundred_promotions_add_no_series_and_no_file(tmp_path, monkeypatch):
     settings = ServeSettings(task="regression", data_dir=tmp_path, search=False, checkpoint_interval=1e-9)
     winners = [genome(gene("linear", span=300 + n), gene("neighbours", span=3000 + n)) for n in range(100)]
     with ExitStack() as resources:
-        learner, snapshots = Learner(settings, resources), SnapshotReader(tmp_path / "snapshots")
-        learner.start()
-        log = resources.enter_context(closing(EmbeddedWriter(tmp_path / "log.sqlite")))
-        rejections = resources.enter_context(closing(Rejections(tmp_path / "rejections.sqlite")))
-        metrics = Metrics(Worker(decoder_for(settings), snapshots, log, rejections, Supervisor(settings), 1))
+        learner, learn, worker = in_process(settings, resources)
+        metrics = Metrics(worker)
         learner.intake.searcher, core, sizes = Given(*winners), learner.intake.engine.core, []
         while core.totals.promotions < 100:
             core.plan.want(128)
-            log.append([json.dumps(event).encode() for event in linear_events(400, seed=len(sizes))])
-            learner.step()
-            learner.publish()
-            snapshots.refresh()
+            learn(linear_events(400, seed=len(sizes)))
             sizes.append((metrics.text().count(b"\n"), len(list(tmp_path.rglob("*")))))
     assert core.totals.searches >= 100
     series, files = zip(*sizes[10:], strict=True)
