@@ -2,7 +2,7 @@
 
 class Chart {
   static HEIGHT = 290;
-  static LANE = 14;
+  static LANE = 15;
   static LANES = { input_alarm: 3, global_alarm: 2, search: 1, promotion: 1, rollback: 1 };
 
   constructor(box) {
@@ -13,7 +13,10 @@ class Chart {
   }
 
   show(status, story) {
-    Object.assign(this, { status, story, marks: story.notices.filter((notice) => KINDS[notice.kind].charted) });
+    // A last point of only a few labels would look like a change.
+    const young = story.trace.length > 8 && story.trace.at(-1).count < story.width / 2;
+    const trace = young ? story.trace.slice(0, -1) : story.trace;
+    Object.assign(this, { status, story, trace, marks: story.notices.filter((notice) => KINDS[notice.kind].charted) });
     this.box.hidden = !story.trace.length;
     if (this.box.hidden) {
       patch(byId("key"));
@@ -27,7 +30,7 @@ class Chart {
         .filter(([name, kind]) => kind.charted && (name !== "rollback" || status.rollbacks))
         .map(([, kind]) => el("span", sign(kind), kind.name)),
       el("span", "Drag to zoom, double-click to go back"));
-    const data = ["learned", "error", "baseline"].map((name) => story.trace.map((reading) => reading[name]));
+    const data = ["learned", "error", "baseline"].map((name) => trace.map((reading) => reading[name]));
     if (!this.plot) {
       this.plot = new uPlot(this.options(), data, this.box);
       this.plot.over.append(this.tip);
@@ -38,7 +41,7 @@ class Chart {
   }
 
   rescale() {
-    const { trace } = this.story;
+    const { trace } = this;
     const min = Math.max(0, trace[0].learned - trace[0].count);
     this.plot.setScale("x", this.zoom ?? { min, max: Math.max(this.status.events_learned, min + 1) });
   }
@@ -55,6 +58,7 @@ class Chart {
     const paint = (name) => () => this.colour(name);
     const axis = { stroke: paint("quiet"), grid: { stroke: paint("line"), width: 1 }, ticks: { show: false } };
     const points = { show: (plot) => plot.data[0].length < 3 };
+    const tick = (error) => errorFormat(this.status)(error).replace(/(\.\d*[1-9])0+(?=%|$)/, "$1");
     const zoomed = (plot) => {
       const { left, width } = plot.select;
       if (width) this.zoom = { min: plot.posToVal(left, "x"), max: plot.posToVal(left + width, "x") };
@@ -66,8 +70,8 @@ class Chart {
       cursor: { y: false, drag: { dist: 6 } },
       scales: { x: { time: false }, y: { range: (_, __, most) => [0, 1.08 * most || 1] } },
       axes: [
-        { ...axis, size: 32, space: 80, grid: { show: false }, values: (_, ticks) => ticks.map(number) },
-        { ...axis, size: 56, values: (_, ticks) => ticks.map(errorFormat(this.status)) },
+        { ...axis, size: 32, space: 60, grid: { show: false }, values: (_, ticks) => ticks.map(number) },
+        { ...axis, size: 56, values: (_, ticks) => ticks.map(tick) },
       ],
       series: [
         {},
@@ -109,9 +113,9 @@ class Chart {
     if (this.story.inherited && within(served)) {
       fill("quiet", served, px);
       ctx.textAlign = "right";
-      write("saved model", "quiet", served - 4 * px, top + 18 * px);
+      write("saved model ends", "quiet", served, top - Chart.LANE * px);
     }
-    ctx.textAlign = "center";
+    Object.assign(ctx, { font: `${Chart.LANE * px}px system-ui, sans-serif`, textAlign: "center" });
     for (const notice of this.marks) {
       const [x, kind] = [place(notice.events_learned), KINDS[notice.kind]];
       if (within(x)) write(kind.sign, kind.tone, x, top - Chart.LANES[notice.kind] * Chart.LANE * px);
@@ -121,7 +125,7 @@ class Chart {
 
   hover(plot) {
     const { idx, left } = plot.cursor;
-    const reading = this.story.trace[idx];
+    const reading = this.trace[idx];
     this.tip.hidden = !reading || left < 0;
     if (this.tip.hidden) return;
     const format = errorFormat(this.status);

@@ -28,7 +28,7 @@ function whatChanged({ features, global_alarms }) {
     return el("p", "The error rose, and no feature was seen to move. Most likely the same inputs now lead to other labels.");
   }
   return [
-    el("p", `${counted(features.length, "feature")} moved${global_alarms ? ", and the error rose" : ""}.`),
+    el("p", `${counted(features.length, "feature")} moved${global_alarms ? ", and the error rose" : ""}. By the alarm:`),
     el("ul", features.map((move) => el("li", el("b", move.feature), " ", moved(move)))),
   ];
 }
@@ -46,7 +46,7 @@ function whatItCost({ error_before: before, error_peak: peak, error_after: after
   const most = Math.max(before, peak, after);
   const errors = [["Before", before], ["Peak", peak, "bad"], [state === "open" ? "Latest" : "After", after]];
   const verdict = peak > 1.1 * before
-    ? `At its worst, ${number(Math.round(10 * peak / before) / 10)} times the error before.`
+    ? `At its worst, ${(peak / before).toFixed(1)} times the error before.`
     : "The error hardly moved.";
   return [
     el("div.costs", errors.flatMap(([name, error, tone]) => [
@@ -64,6 +64,7 @@ function whatWasDone({ refits, searches, promotions, steps: notices, state }) {
   const idle = `Raised the alarm and ${state === "open" ? "goes" : "went"} on learning, with no extra refit or search.`;
   return [
     el("p", deeds.length ? sentence(new Intl.ListFormat("en-GB").format(deeds)) : idle),
+    !promotions && notices.some((notice) => notice.kind === "dropped") && el("p", "No challenger beat the running ensemble."),
     el("details", el("summary", "Step by step"), steps(notices)),
   ];
 }

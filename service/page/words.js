@@ -2,7 +2,7 @@
 
 // Each kind has its own sign, so that none depends on its colour.
 const KINDS = {
-  global_alarm: { name: "Error alarm", sign: "▲", tone: "bad", charted: true },
+  global_alarm: { name: "Global alarm", sign: "▲", tone: "bad", charted: true },
   input_alarm: { name: "Input alarm", sign: "◆", tone: "warn", charted: true },
   search: { name: "Search", sign: "○", tone: "busy", charted: true },
   promotion: { name: "Promotion", sign: "★", tone: "good", charted: true },
@@ -10,7 +10,7 @@ const KINDS = {
   member_alarm: { name: "Member alarm", sign: "△", tone: "warn" },
   refit: { name: "Refit", sign: "↻", tone: "busy" },
   challenger: { name: "Challenger on trial", sign: "◐", tone: "busy" },
-  dropped: { name: "Ensemble kept", sign: "=", tone: "quiet" },
+  dropped: { name: "Challenger dropped", sign: "–", tone: "quiet" },
   freeze: { name: "Promotions frozen", sign: "■", tone: "warn" },
   unfreeze: { name: "Promotions unfrozen", sign: "□", tone: "busy" },
   refused: { name: "Command refused", sign: "×", tone: "bad" },
@@ -20,10 +20,11 @@ function number(value) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size >= 1e12 || (size && size < 1e-4)) return value.toExponential(2);
-  return value.toLocaleString("en", size >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+  const whole = size >= 100 || Number.isInteger(value);
+  return value.toLocaleString("en", whole ? { maximumFractionDigits: 0 } : { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
 }
 
-const percent = (share) => (share == null ? "–" : `${number(100 * share)}%`);
+const percent = (share) => (share == null ? "–" : `${number(Number((100 * share).toPrecision(12)))}%`);
 const counted = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
 const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${text.endsWith(".") ? "" : "."}`;
 const errorFormat = (status) => (status.task === "regression" ? number : percent);
@@ -45,6 +46,6 @@ const sign = ({ sign, tone }) => el(`span.sign.${tone}`, sign);
 function steps(notices) {
   return el("ol.steps", notices.map((notice) => el("li",
     sign(KINDS[notice.kind]),
-    el("span", KINDS[notice.kind].name, notice.detail && el("small", notice.detail)),
+    el("span", `${KINDS[notice.kind].name} `, notice.detail && el("small", notice.detail)),
     el("small", `at ${number(notice.events_learned)}`))));
 }

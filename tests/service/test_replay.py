@@ -64,7 +64,7 @@ def test_the_summary_agrees_with_the_predictions(run, tmp_path):
     assert (summary["events"], summary["events_learned"], summary["rejected"]) == (1_500, 1_500, 0)
     assert summary["events_per_second"] > 0
     assert (summary["searches"], summary["promotions"]) == (0, 0)
-    assert summary["alarms"] == summary["member_alarms"] + summary["global_alarms"]
+    assert summary["alarms"] == sum(summary[f"{kind}_alarms"] for kind in ("member", "global", "input"))
 
 
 def test_every_format_and_spelling_gives_the_same_predictions(run, tmp_path, monkeypatch):
@@ -201,3 +201,29 @@ def test_every_benchmark_stream_is_read_whole_and_its_task_inferred(shared_strea
         file = open_events(shared_streams / f"{name}.csv", stream["target"], stream.get("time"))
         assert infer_task(file) == stream["task"]
         assert not any(batch.rejected for batch in file.batches(stream["task"]))
+
+
+@pytest.mark.parametrize("output", ["report", "save_model"])
+def test_a_bad_output_is_refused_before_the_run(output, tmp_path, monkeypatch):
+    file = write_csv(tmp_path / "a.csv", deliveries(5))
+    (tmp_path / "link").hardlink_to(file)
+    monkeypatch.setattr("service.replay.open_events", lambda *_, **__: pytest.fail("the run began"))
+    refusals = {
+        "a.csv": "would overwrite .*the file to replay",
+        "link": "would overwrite .*the file to replay",
+        "out.csv": "would overwrite .*the file of --predictions",
+        "no/such": "cannot write .*No such file",
+        ".": "cannot write .*Is a directory",
+    }
+    for name, message in refusals.items():
+        outputs = {output: tmp_path / name, "predictions": tmp_path / "out.csv"}
+        with pytest.raises(UserError, match=message):
+            replay(ReplaySettings(file=file, target=TARGET, **outputs))
+
+
+def test_a_run_that_fails_leaves_the_outputs_as_they_were(run, tmp_path):
+    model, report = tmp_path / "saved.model", tmp_path / "report.html"
+    model.write_text("the last run's")
+    with pytest.raises(UserError, match="no usable row"):
+        run(write_csv(tmp_path / "a.csv", [{"x": 1, "y": ""}]), "y", save_model=model, report=report)
+    assert model.read_text() == "the last run's" and not report.exists()
