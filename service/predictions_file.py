@@ -56,11 +56,9 @@ class PredictionsFile:
 
 
 @contextmanager
-def predictions_file(path: Path, source: Path) -> Iterator[PredictionsFile]:
+def predictions_file(path: Path) -> Iterator[PredictionsFile]:
     """Opens the path at once, so that a bad one fails before the work, and writes it on the way out."""
     try:
-        if path.exists() and source.exists() and path.samefile(source):
-            raise UserError(f"--predictions would overwrite {source}, the file to replay")
         with path.open("w", encoding="utf-8", newline="") as out, tempfile.TemporaryFile() as spool:
             predictions = PredictionsFile(spool)
             yield predictions

@@ -88,7 +88,7 @@ def replay(settings: ReplaySettings) -> None:
     with ExitStack() as stack:
         output = None
         if settings.predictions is not None:
-            output = stack.enter_context(predictions_file(settings.predictions, settings.file))
+            output = stack.enter_context(predictions_file(settings.predictions))
         summary = _play(settings, file, run, output)
     print(msgspec.json.encode(summary).decode() if settings.json_output else _readable(summary))
     run.end()
