@@ -20,12 +20,12 @@ class Case(NamedTuple):
     drifts: bool = True
 
 
-def _signal(x: Floats) -> Floats:
+def signal(x: Floats) -> Floats:
     return 1.5 * x[:, 0] - x[:, 1] + np.sin(2 * x[:, 2]) + 0.5 * x[:, 3] * x[:, 4]
 
 
 def _noisier(draw: Callable[[Rng, int], Floats]) -> Case:
-    return Case("regression", lambda x, after, rng: _signal(x) + (1 + after) * draw(rng, len(x)))
+    return Case("regression", lambda x, after, rng: signal(x) + (1 + after) * draw(rng, len(x)))
 
 
 def _flipped(classes: int, share: float) -> Case:
@@ -59,7 +59,7 @@ CASES = {
     "t noise, 2 degrees": _noisier(lambda rng, n: rng.standard_t(2, n)),
     "lognormal noise": _noisier(lambda rng, n: rng.lognormal(size=n) - np.exp(0.5)),
     "a new term": Case(
-        "regression", lambda x, after, rng: _signal(x) + after * 1.8 * x[:, 5] + rng.normal(size=len(x))
+        "regression", lambda x, after, rng: signal(x) + after * 1.8 * x[:, 5] + rng.normal(size=len(x))
     ),
     "2 classes, 5% wrong": _flipped(2, 0.05),
     "2 classes, 15% wrong": _flipped(2, 0.15),

@@ -8,7 +8,7 @@ from msgspec import field
 
 from ensemble import balance
 from ensemble.arrays import Floats, Ints
-from ensemble.commands import Version
+from ensemble.commands import Command, Version
 from ensemble.concepts import LEAST_ROWS
 from ensemble.defaults import default_genome, rare_genome
 from ensemble.evidence import Evidence
@@ -28,6 +28,7 @@ from ensemble.sheet import Sheet
 from ensemble.status import MemberStatus
 from ensemble.succession import Succession
 from ensemble.tape import PERIOD, Tape, next_review
+from ensemble.witness import Witness
 
 _WARY_PERIOD = 32
 """The labels between reviews while the loss may be rising."""
@@ -38,6 +39,7 @@ class Adaptation(Succession):
     """Whether it had learned two classes by the last review."""
     scores: Scores = field(default_factory=Scores)
     evidence: Evidence = field(default_factory=Evidence)
+    witness: Witness = field(default_factory=Witness)
     inputs: Inputs = field(default_factory=Inputs)
     incidents: Incidents = field(default_factory=Incidents)
     due: int = next_review(0)
@@ -58,6 +60,12 @@ class Adaptation(Succession):
         if weights is not None:
             history.weights[history.latest(len(steps))] = weights[steps]
         self.scores.record(sheet.outputs, tape, steps, model.watched, model.classify)
+
+    def obey(self, command: Command) -> None:
+        ensembles = [aggregator.name for aggregator in self.model.aggregators]
+        super().obey(command)
+        if ensembles != [aggregator.name for aggregator in self.model.aggregators]:
+            self.scores.losses[:] = math.nan  # they are those of other members
 
     def widen(self, width: int) -> None:
         self.model.width = width
@@ -86,9 +94,8 @@ class Adaptation(Succession):
             self._rebalance()
         if searcher:
             self.search(searcher)
-        self.due = min(
-            next_review(history.count), self.due + (_WARY_PERIOD if self.evidence.suspicious else PERIOD)
-        )
+        wary = self.evidence.suspicious or self.witness.evidence.suspicious
+        self.due = min(next_review(history.count), self.due + (_WARY_PERIOD if wary else PERIOD))
         self.tell(news, age)
         if self.incidents.open:
             predicted_at = int(np.median(self.history.known[self.history.latest(PERIOD)]))
@@ -135,17 +142,22 @@ class Adaptation(Succession):
             member.rebalance(history, model.classes)
         for aggregator in model.aggregators:
             aggregator.watch.forget()
-        self.evidence.forget()
+        self._forget_losses()
         # What suited classes in the old shares is no guide now, and too few are rare ones to hold a trial.
         genome = rare_genome() if revised.weight > 1 else default_genome("classification")
         if turned and not self.frozen and genome != model.aggregators[0].genome:
             self.install(genome, "default")
 
+    def _forget_losses(self) -> None:
+        self.evidence.forget()
+        self.witness.evidence.forget()
+
     def _review_parts(self, members: Floats, answers: Floats) -> int:
         """Gives the age of the change, if there is a global alarm."""
         model, history, totals = self.model, self.history, self.totals
         floor, running = negligible(history, model.classify), model.aggregators[0].genome.members
-        alarmed = []
+        time_at, alarmed = self.incidents.time_at, []
+        seen = self.witness.judge(model, history, answers.shape[1], floor, time_at) if model.classify else 0
         for member, losses in zip(model.members, members, strict=True):
             refits, alarm_refits = member.refits, member.alarm_refits
             if member.review(losses, floor, history, model.classes):
@@ -162,7 +174,9 @@ class Adaptation(Succession):
             a.review(own, floor, alarmed, model.classes)
             for a, own in zip(model.aggregators, answers, strict=True)
         ]
-        if age := self.evidence.judge(answers[0], floor, ages[0]):
+        age = self.evidence.judge(answers[0], floor, ages[0], time_at)
+        if age := age or seen * self.evidence.bears_out(seen, floor):
+            self._forget_losses()
             model.aggregators[0].watch.forget()
             totals.global_alarms += 1
             self.plan.alarm(history.count - age)

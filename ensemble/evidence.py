@@ -6,11 +6,13 @@ rare classes as under normal noise.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from msgspec import Struct, field
 
 from ensemble.arrays import Floats, kernel
+from ensemble.inputs import DAY
 from ensemble.watch import rests_on_few
 
 MEMORY, LATEST = 3072, 384
@@ -27,6 +29,8 @@ WORTHY = 1.25
 BLOCK, BLOCKS = 512, 1024
 FAMILIAR = 0.1
 """A rise to a level at which the loss has spent this share of its time is part of a cycle."""
+SAME_HOUR, DAYS = 7200.0, 3
+"""So is one that begins at about the same time of day as a like one, up to this many days before."""
 
 
 class Evidence(Struct):
@@ -35,36 +39,76 @@ class Evidence(Struct):
     count: int = 0
     quiet: int = 0
     levels: list[float] = []
-    """The mean loss of each earlier block, but for the first after an alarm."""
+    """The mean loss of earlier blocks, but for the first after an alarm. More are skipped as it fills."""
+    rises: list[tuple[float, float]] = []
+    """The time at which each of the last days' rises began, and the loss that it reached."""
+    excused: tuple[int, float] = (0, 0.0)
+    """Up to which count, and which loss, the day's usual rise goes on."""
     suspicious: bool = False
     """Whether the next look should come soon."""
 
-    def judge(self, losses: Floats, floor: float, proposed: int) -> int:
-        """Take some losses, and the age of any change that the detector found. Gives an alarm's age, or 0."""
+    def judge(
+        self,
+        losses: Floats,
+        floor: float,
+        proposed: int,
+        time_at: Callable[[int], float | None] = lambda _: None,
+    ) -> int:
+        """Take some losses, and the age of any change that the detector found. Gives an alarm's age, or 0.
+
+        `time_at` gives the event time at an age, if there is one.
+        """
         losses, blocks = losses[np.isfinite(losses)], self.count // BLOCK
         self.recent = np.concatenate((self.recent, losses))[-MEMORY:]
         self.count, self.quiet = self.count + len(losses), self.quiet + len(losses)
         age = proposed if self.count < LEAST else self._weigh(floor, proposed, self.count // BLOCK > blocks)
-        if age:
-            self.forget()
-            self.quiet //= 4
+        if not age or self._daily(time_at(age), float(self.recent[-age:].mean())):
+            return 0
+        self.forget()
+        self.quiet //= 4
         return age
 
+    def bears_out(self, age: int, floor: float) -> bool:
+        """Whether a change that was found elsewhere has cost the answers enough to matter."""
+        if not age or self.count < LEAST + age or self.count < self.excused[0]:
+            return False
+        return bool(self.recent[-age:].mean() >= WORTHY * max(self.recent[:-age].mean(), floor))
+
     def forget(self) -> None:
-        self.recent, self.count, self.suspicious = self.recent[:0], 0, False
+        self.recent, self.count, self.suspicious, self.excused = self.recent[:0], 0, False, (0, 0.0)
+
+    def _daily(self, time: float | None, level: float) -> bool:
+        """Note a rise. True if it comes every day, as a rush hour's does."""
+        if time is None:
+            return False
+        if self.count < self.excused[0] and level < self.excused[1]:
+            return True
+        rises = [rise for rise in self.rises if 0 <= time - rise[0] < DAYS * DAY + SAME_HOUR]
+        alike = [
+            reached
+            for began, reached in rises
+            if time - began > DAY / 2 and (time - began + SAME_HOUR) % DAY < 2 * SAME_HOUR
+        ]
+        self.rises = [*rises[-31:], (time, level)]
+        self.excused = self.count + 2 * LATEST, 2 * max(alike, default=0.0)
+        return level < self.excused[1]
 
     def _weigh(self, floor: float, proposed: int, block_ended: bool) -> int:
         score, age, before, after, level = _scan(self.recent, min(LATEST, len(self.recent) // 2), floor)
-        if block_ended and self.count >= 2 * BLOCK:
+        stride = 1 + len(self.levels) // 256
+        if block_ended and self.count >= 2 * BLOCK and self.count // BLOCK % stride == 0:
             self.levels = [*self.levels[1 - BLOCKS :], level]
         needed = NEEDED + min(3 * math.log1p(self.quiet / QUIET), MOST_ADDED)
         self.suspicious = score > needed / 3
         if score < needed * (SECONDED if proposed else 1) or after < WORTHY * max(before, floor):
             return 0
+        # On a slope, such as a day's, the latest losses are not far above those just before them.
+        if after < WORTHY * np.minimum(self.recent[-age - BLOCK : -age], 20 * before).mean():
+            return 0
         if rests_on_few(self.recent[-age:], before, floor):
             return 0
         levels = np.array(self.levels[:-2])
-        alike = (levels > max(after / 1.25, 1.3 * before)) & (levels < 1.5 * after)
+        alike = (levels > max(after / 1.5, 1.3 * before)) & (levels < 1.5 * after)
         return 0 if alike.sum() > max(2, FAMILIAR * len(levels)) else age
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 
 from ensemble.batch import Notice
@@ -104,11 +105,18 @@ class Incidents(Struct):
         if reading.count:
             self.readings = [*self.readings[1 - _KEPT_READINGS :], reading]
 
+    def time_at(self, age: int) -> float | None:
+        """The event time so many of the history's labels before the last reading."""
+        timed = [(reading.sampled, reading.time) for reading in self.readings if reading.time is not None]
+        return float(np.interp(timed[-1][0] - age, *np.array(timed).T)) if timed else None
+
     def settle(self, now: Progress, predicted_at: int, busy: bool) -> list[Incident]:
         """Close the incident if it is over. The latest labels' rows were predicted at `predicted_at`."""
         incident, alarmed = self.open, self.alarmed
         if not incident or not alarmed or busy or predicted_at < alarmed.sampled + SAME_LABELS:
             return []
+        if incident.input_alarms and now.rows - alarmed.rows <= SAME_ROWS:
+            return []  # more features may follow
         if self.loss_before is None or self._latest(2 * SPAN).loss <= RECOVERED * self.loss_before:
             return [self._close(incident, "recovered", now)]
         return [self._close(incident, "unrecovered", now)] if now.sampled > alarmed.sampled + PATIENCE else []

@@ -28,16 +28,20 @@ MOST_SHAPES = 24
 SIGNIFICANCE = 1e-4
 """For all the features together, at one look."""
 DAY = 86_400.0
-SLOW, FORGOTTEN = 7 * DAY, 35 * DAY
-"""A slow move is measured against shapes this old; and a shape that is unseen for this long goes."""
-CALMED_IN = 1 << 20
-"""The rows, or else a day, in which a feature's restlessness halves."""
+WEEK, FORGOTTEN = 7 * DAY, 60 * DAY
+"""The first week's shapes are taken as normal. A shape that is unseen for long goes."""
+CALMED_IN = 1 << 22
+"""The rows, or else a week, in which a feature's restlessness halves."""
+SETTLED = 16
+"""The looks for which a feature must stay put after its first alarm, to count as steady again."""
+VANISHED = 0.5
+"""However restless a feature is, it may not go missing from this much more of the rows than ever before."""
 
 
 class Move(Struct, frozen=True):
     feature: str
     distance: float
-    """From 0 to 1: the most by which the share of its values under any bound has changed."""
+    """From 0 to 1: about the share of its values that have moved."""
     p_value: float
     before: float | None
     after: float | None
@@ -51,8 +55,9 @@ class _Shape(Struct):
     """Every other one of a window's values, in order. A missing one is minus infinity."""
     distance: float
     look: int
-    born: float
     seen: float
+    accepted: bool
+    """Whether it is of the first week, or an alarm has told of it. A slow move is measured from these."""
 
 
 class _Feature(Struct):
@@ -60,7 +65,11 @@ class _Feature(Struct):
     """The one last seen comes first."""
     restlessness: float = 0.0
     looks: int = 0
-    alarmed: int = -UNSEEN - 2
+    alarmed: int = -SETTLED
+    alarms: int = 0
+    calm: float = 0.0
+    """Its restlessness before its last alarm."""
+    most_missing: float = 0.0
 
 
 class Inputs(Struct):
@@ -97,7 +106,7 @@ class Inputs(Struct):
         """The features that have moved, the furthest first."""
         self.since = time if self.since is None else self.since
         now = 0.0 if time is None or self.since is None else time - self.since
-        calming = 0.5 ** max(STEP / CALMED_IN, min(now - self.looked_at, DAY) / DAY / 8)
+        calming = 0.5 ** max(STEP / CALMED_IN, min(now - self.looked_at, DAY) / WEEK)
         self.looked, self.looked_at, moves = self.rows, now, {}
         values = np.where(np.isnan(self.window), -math.inf, self.window).T.copy()
         values.sort()
@@ -108,39 +117,76 @@ class Inputs(Struct):
                 move = former and _tested(column, former.values, values[index], len(self.columns))
                 if former and move:
                     feature.alarmed, moves[move.distance, index] = feature.looks, move
-                    for shape in feature.shapes if now - former.born > SLOW else ():
-                        shape.born = min(shape.born, now - SLOW)  # the way here is accepted too
+                    feature.alarms, feature.calm = feature.alarms + 1, feature.restlessness
             elif feature.looks * STEP >= WINDOW:
-                halves = np.sort(np.nan_to_num(self.window[:, index], nan=-math.inf).reshape(2, -1))
-                feature.restlessness = max(0.0, 2.5 * (distance(*halves) - 0.14))
-                feature.shapes = [_Shape(values[index, 1::2].copy(), 0.0, -UNSEEN, now, now)]
+                feature.restlessness = _restlessness(np.roll(self.window[:, index], -self.rows))
+                feature.most_missing = _missing(values[index])
+                feature.shapes = [_Shape(values[index, 1::2].copy(), 0.0, -UNSEEN, now, True)]
         furthest = {move.feature: move for _, move in sorted(moves.items())}
         return sorted(furthest.values(), key=lambda move: -move.distance)
+
+
+def _restlessness(values: Floats) -> float:
+    """A first guess, from one window in its rows' order. Neighbours that are alike foretell wandering."""
+    values = np.nan_to_num(values, nan=-math.inf)
+    ranks = np.searchsorted(np.sort(values), values)
+    alike = 1 - np.mean(np.diff(ranks) ** 2) / (2 * ranks.var()) if ranks.any() else 0.0
+    if alike > 0.93:  # one window cannot tell this from a random walk
+        return 1.0
+    independent = WINDOW * (1 - alike) / max(1 + alike, 0.1)
+    halves = distance(*np.sort(values.reshape(2, -1)))
+    return float(min(1.0, max(2.5 * (halves - 0.14), 1.8 / math.sqrt(independent))))
+
+
+def _missing(values: Floats) -> float:
+    return float(np.searchsorted(values, -math.inf, "right")) / len(values)
+
+
+def _note_habits(feature: _Feature) -> None:
+    """Learn how far it is wont to move. One step, after which it stays put, is no habit."""
+    for shape in feature.shapes:
+        if feature.looks - shape.look == UNSEEN:
+            feature.restlessness = max(feature.restlessness, shape.distance)
+            feature.most_missing = max(feature.most_missing, _missing(shape.values))
+    # A step that leaves nearly no value in common is a clock's, and more will follow.
+    if feature.alarms == 1 and feature.looks - feature.alarmed == SETTLED and feature.restlessness < 0.75:
+        # In a cycle, it has gone on or turned back by now.
+        landed = [shape for shape in feature.shapes if 0 <= shape.look - feature.alarmed <= UNSEEN + 1]
+        if any(distance(shape.values, feature.shapes[0].values) < NEW for shape in landed):
+            feature.restlessness = max(min(feature.calm, FAR / RESTLESS), 0.35 * feature.restlessness)
 
 
 def _compare(feature: _Feature, values: Floats, now: float) -> _Shape | None:
     """Remember the values if they are new. If they are far from all that is known, give the last seen."""
     known = [shape for shape in feature.shapes if feature.looks - shape.look >= UNSEEN]
-    for shape in known:
-        if feature.looks - shape.look == UNSEEN:
-            feature.restlessness = max(feature.restlessness, shape.distance)
+    _note_habits(feature)
     far, former, nearest = max(FAR, RESTLESS * feature.restlessness), known[0], known[0]
     if (gap := distance(former.values, values)) > NEW:
+        # A window that straddles a switch between two known shapes is up to half-way from both.
+        switched = gap > 0.5
         gap, place = min((distance(shape.values, values), i) for i, shape in enumerate(known))
         nearest = known[place]
+        if switched and gap <= NEW:
+            feature.restlessness = max(feature.restlessness, 0.35)
     if gap > NEW:
-        feature.shapes.append(_Shape(values[1::2].copy(), gap, feature.looks, now, now))
+        feature.shapes.append(_Shape(values[1::2].copy(), gap, feature.looks, now, now < WEEK))
     if gap <= far:
         nearest.seen = now
     others = [shape for shape in feature.shapes if shape is not nearest and now - shape.seen < FORGOTTEN]
     kept = MOST_SHAPES - UNSEEN
     feature.shapes = [nearest, *others[:kept], *others[kept:][-UNSEEN:]]
-    if feature.looks - feature.alarmed <= UNSEEN + 1:
-        return None
-    if gap > far:
+    accepted = [shape for shape in feature.shapes if shape.accepted]
+    told = feature.looks - feature.alarmed <= UNSEEN + 1
+    # With no room for all that was normal, there is nothing to measure a slow move from.
+    if told or not accepted or any(shape.accepted for shape in others[kept:-UNSEEN]):
+        for shape in feature.shapes:
+            shape.accepted = True
+        if told:
+            return None
+    if gap > far or _missing(values) > feature.most_missing + VANISHED:
         return former
-    old = [shape for shape in known if now - shape.born >= SLOW] if now > 2 * SLOW else []
-    return old[0] if old and all(distance(shape.values, values) > far for shape in old) else None
+    slow = not nearest.accepted and all(distance(shape.values, values) > far for shape in accepted)
+    return accepted[0] if slow else None
 
 
 def _tested(column: Column, before: Floats, after: Floats, tests: int) -> Move | None:
@@ -153,19 +199,26 @@ def _tested(column: Column, before: Floats, after: Floats, tests: int) -> Move |
         return None
     present = [values[np.isfinite(values)] for values in (before, after)]
     medians = [None if category or not len(values) else float(np.median(values)) for values in present]
-    gaps = [1 - len(values) / WINDOW for values in present]
+    gaps = _missing(before), _missing(after)
     return Move(column.feature, distance(before, after), p_value, medians[0], medians[1], *gaps)
 
 
 @kernel
 def distance(first: Floats, second: Floats) -> float:
-    """The Kolmogorov-Smirnov distance of two sorted samples. The library's takes 100 times as long."""
-    i, j, most = 0, 0, 0.0
-    while i < len(first) and j < len(second):
-        value = min(first[i], second[j])
+    """The Kolmogorov-Smirnov distance of two sorted samples. The library's takes 100 times as long.
+
+    Categories have no order, and among many of them gains and losses cancel out. So it is at least the share
+    of the rows that went from one value to another, beyond what chance explains.
+    """
+    i, j, most, moved = 0, 0, 0.0, 0.0
+    while i < len(first) or j < len(second):
+        value = min(first[i] if i < len(first) else math.inf, second[j] if j < len(second) else math.inf)
+        was_i, was_j = i, j
         while i < len(first) and first[i] <= value:
             i += 1
         while j < len(second) and second[j] <= value:
             j += 1
         most = max(most, abs(i / len(first) - j / len(second)))
-    return most
+        before, after = (i - was_i) / len(first), (j - was_j) / len(second)
+        moved += max(0.0, abs(after - before) - math.sqrt((before + after) / WINDOW) - 1 / WINDOW) / 2
+    return max(most, moved)

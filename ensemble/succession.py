@@ -1,10 +1,12 @@
 """How one ensemble follows another: searches, trials, promotions, and an operator's commands."""
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
-from ensemble.batch import Notice, NoticeKind
+from ensemble.batch import Notice, NoticeKind, Task
+from ensemble.catalogue import BLEND
 from ensemble.commands import KEPT_VERSIONS, Command, Origin, Version, rollback_target
 from ensemble.concepts import LEAST_ROWS, Ranges
+from ensemble.defaults import default_genome
 from ensemble.genome import Genome
 from ensemble.history import History
 from ensemble.model import Model
@@ -55,6 +57,7 @@ class Succession(Struct):
     def challenge(self, genome: Genome) -> None:
         """Start a genome in shadow. Members that it shares with the running ensemble run only once."""
         self.candidate = None
+        self._call_off_trial()  # an unfreeze may have started one during the search
         if genome == self.model.aggregators[0].genome:
             self.plan.ended(promoted=False)
             self._notice("dropped", detail="the search found nothing better than the running ensemble")
@@ -138,9 +141,16 @@ class Succession(Struct):
         except ValueError as error:
             self._notice("refused", detail=str(error))
             return
-        self.install(target.genome, "rollback")
+        genome = target.genome
+        if genome.aggregator.learner != BLEND:
+            # A stacker has no answer until it has seen new labels, so the members serve under a blend.
+            task: Task = "classification" if self.model.classify else "regression"
+            genome = structs.replace(genome, aggregator=default_genome(task).aggregator)
+        self.install(genome, "rollback")
         self.totals.rollbacks += 1
         self._notice("rollback", detail=f"to the ensemble of version {target.version}")
+        if genome != target.genome:
+            self.challenge(target.genome)
 
     def _join(self, genome: Genome) -> None:
         concepts, self.ensembles = self._concepts(), self.ensembles + 1

@@ -21,6 +21,7 @@ from service.settings import (
     flag_of,
     load,
 )
+from service.settings.control import ControlSettings, RollbackSettings
 from service.settings.loading import without_credentials
 from streams.errors import StreamError
 
@@ -30,6 +31,12 @@ COMMANDS: dict[str, tuple[type[Settings], str, str]] = {
     "serve": (ServeSettings, "service.serve:serve", "Learn from events and answer predictions."),
     "replay": (ReplaySettings, "service.replay:replay", "Run a file through the model and report its error."),
     "send": (SendSettings, "service.send:send", "Send a file's rows to a service or a Kafka topic."),
+    "incidents": (ControlSettings, "service.control:incidents", "List a service's incidents."),
+    "versions": (ControlSettings, "service.control:versions", "List the ensembles that have served."),
+    "search": (ControlSettings, "service.control:search", "Start a search for a better ensemble."),
+    "freeze": (ControlSettings, "service.control:freeze", "Stop promotions. Learning goes on."),
+    "unfreeze": (ControlSettings, "service.control:unfreeze", "Allow promotions again."),
+    "rollback": (RollbackSettings, "service.control:rollback", "Go back to an earlier ensemble."),
     "generate": (GenerateSettings, "service.generate:generate", "Make a synthetic stream with known drifts."),
     "study": (StudySettings, "service.study.command:study", "Repeat the paper's experiments."),
 }

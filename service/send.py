@@ -1,15 +1,14 @@
 """`surefoot send`: a file's rows, as events, to a service or a Kafka topic."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-import httpx
 import msgspec
 from pydantic import SecretStr
 
+from service.client import Client, read
 from service.errors import UserError
 from service.progress import RejectedRows, progress
 from service.settings import SendSettings
@@ -19,13 +18,10 @@ from streams.events import Decoder
 from streams.files import EventFile, open_events
 from streams.log import check_size
 from streams.paths import Flattener
-from streams.values import number
 
 _BATCH_EVENTS = 1_000
 _BATCH_BYTES = 500_000
 _BATCHES_A_SECOND = 20
-_TIMEOUT_SECONDS = 60
-_LONGEST_WAIT_SECONDS = 60
 
 
 class Message(NamedTuple):
@@ -129,41 +125,10 @@ def _to_kafka(settings: SendSettings) -> Iterator[Deliver]:
 
 @contextmanager
 def _to_service(url: str, token: SecretStr | None) -> Iterator[Deliver]:
-    if not url.startswith(("http://", "https://")):
-        raise UserError("--url must start with http:// or https://, as in http://127.0.0.1:8000")
-    route = url.rstrip("/").removesuffix("/events") + "/events"
-
-    headers = {"content-type": "application/x-ndjson"}
-    if token is not None:
-        headers["authorization"] = f"Bearer {token.get_secret_value()}"
-    has_waited = False
-
-    def post(body: bytes) -> httpx.Response:
-        """Only a 429 is retried. After a lost answer, events without an id might be learned twice."""
-        nonlocal has_waited
-        while True:
-            try:
-                response = client.post(route, content=body)
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise Unavailable(f"cannot reach the service at {url}: {error}") from error
-            if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
-                return response
-            if not has_waited:
-                print("The service is behind, so sending waits for it.", file=sys.stderr)
-            has_waited = True
-            seconds = number(response.headers.get("retry-after")) or 0
-            time.sleep(min(seconds, _LONGEST_WAIT_SECONDS) if seconds > 0 else 1)
-
     def deliver(batch: list[Message]) -> list[tuple[int, str]]:
-        response = post(b"\n".join(message.value for message in batch))
-        if response.status_code == httpx.codes.UNAUTHORIZED:
-            problem = "needs a token" if token is None else "refused the token"
-            raise Unavailable(f"the service at {url} {problem}; set SUREFOOT_TOKEN to the one that it has")
-        try:
-            receipt = msgspec.json.decode(response.content, type=_Receipt)
-        except msgspec.DecodeError:
-            raise Unavailable(f"{route} answered {response.status_code}: {response.text[:200]}") from None
+        body, headers = b"\n".join(m.value for m in batch), {"content-type": "application/x-ndjson"}
+        receipt = read(client.request("POST", "/events", content=body, headers=headers), _Receipt)
         return [(batch[rejection.index].row, rejection.reason) for rejection in receipt.rejected]
 
-    with httpx.Client(timeout=_TIMEOUT_SECONDS, headers=headers) as client:
+    with closing(Client(url, token)) as client:
         yield deliver

@@ -13,10 +13,11 @@ from pydantic_settings import EnvSettingsSource
 from service.errors import UserError
 from service.settings.base import Flag, Settings
 from service.settings.commands import ReplaySettings, SendSettings, ServeSettings
+from service.settings.control import RollbackSettings
 from service.settings.experiments import GenerateSettings, StudySettings
 
 S = TypeVar("S", bound=Settings)
-_KINDS = ServeSettings, ReplaySettings, SendSettings, GenerateSettings, StudySettings
+_KINDS = ServeSettings, ReplaySettings, SendSettings, RollbackSettings, GenerateSettings, StudySettings
 _KEYS = {name for kind in _KINDS for name in kind.model_fields}
 
 

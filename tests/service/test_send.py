@@ -96,7 +96,7 @@ def test_the_token_is_sent_and_a_refusal_is_explained(service, tmp_path):
 
 def test_a_service_that_is_behind_is_waited_for(service, tmp_path, monkeypatch):
     naps, service.busy = [], 2
-    monkeypatch.setattr("service.send.time", SimpleNamespace(monotonic=lambda: 0, sleep=naps.append))
+    monkeypatch.setattr("service.client.time", SimpleNamespace(sleep=naps.append))
     send_text(tmp_path, "x,y\n1,2\n", url=service.url)
     assert (naps, service.requests) == ([3, 3], [[{"features": {"x": 1}, "label": 2}]])
 

@@ -1,0 +1,58 @@
+"""Calling a running service, for the commands that feed or control one."""
+
+import sys
+import time
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+from pydantic import SecretStr
+
+from service.errors import UserError
+from streams.errors import Unavailable
+from streams.values import number
+
+T = TypeVar("T")
+_TIMEOUT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 60
+
+
+class Client:
+    def __init__(self, url: str, token: SecretStr | None) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise UserError("--url must start with http:// or https://, as in http://127.0.0.1:8000")
+        headers = {} if token is None else {"authorization": f"Bearer {token.get_secret_value()}"}
+        self._url, self._has_waited = url, False
+        self._http = httpx.Client(timeout=_TIMEOUT_SECONDS, headers=headers)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(self, method: str, route: str, **parts: Any) -> httpx.Response:
+        """Only a 429 is retried. After a lost answer, events without an id might be learned twice."""
+        address = self._url.rstrip("/").removesuffix("/events") + route
+        while True:
+            try:
+                response = self._http.request(method, address, **parts)
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                raise Unavailable(f"cannot reach the service at {self._url}: {error}") from error
+            if response.status_code == httpx.codes.UNAUTHORIZED:
+                problem = "refused the token" if "authorization" in self._http.headers else "needs a token"
+                raise Unavailable(
+                    f"the service at {self._url} {problem}; set SUREFOOT_TOKEN to the one that it has"
+                )
+            if response.status_code != httpx.codes.TOO_MANY_REQUESTS:
+                return response
+            if not self._has_waited:
+                print("The service is behind, so sending waits for it.", file=sys.stderr)
+            self._has_waited = True
+            seconds = number(response.headers.get("retry-after")) or 0
+            time.sleep(min(seconds, _LONGEST_WAIT_SECONDS) if seconds > 0 else 1)
+
+
+def read(response: httpx.Response, kind: type[T]) -> T:
+    """Raises Unavailable if the answer is of another kind."""
+    try:
+        return msgspec.json.decode(response.content, type=kind)
+    except msgspec.DecodeError:
+        raise Unavailable(f"{response.url} answered {response.status_code}: {response.text[:200]}") from None

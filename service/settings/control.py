@@ -1,0 +1,23 @@
+"""The settings of the commands that ask a running service about its model, or control it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from service.settings.base import Flag, Name
+from service.settings.http import ClientSettings
+
+
+class ControlSettings(ClientSettings):
+    url: Annotated[Name, Flag("URL")] = Field(
+        "http://127.0.0.1:8000", description="The address of a running service."
+    )
+    json_output: Annotated[bool, Flag(name="--json")] = Field(
+        False, description="Print the service's answer as JSON."
+    )
+
+
+class RollbackSettings(ControlSettings):
+    to_version: Annotated[int | None, Flag("N", name="--to")] = Field(
+        None, ge=1, lt=2**31, description="The version to go back to. Without it, the previous one."
+    )

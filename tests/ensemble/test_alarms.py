@@ -1,0 +1,125 @@
+"""Input alarms, the global test, and the incidents that they make."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from ensemble import Batch, Engine, Rows
+from ensemble.evidence import Evidence
+from ensemble.features.columns import Column, Kind
+from ensemble.inputs import DAY, STEP, Inputs
+from tests.ensemble.drifting import Given, gene, genome, restored, stream
+
+
+def normal(*shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+def moves(x, daily=None, kind=Kind.NUMBER):
+    """For each input alarm, the rows so far and the move that it names first."""
+    x, inputs, found = x.reshape(len(x), -1), Inputs(), []
+    inputs.set_columns(tuple(Column(kind, f"x{j:02}") for j in range(x.shape[1])))
+    for end in range(STEP, len(x) + 1, STEP):
+        inputs.add(x[end - STEP : end])
+        found += [(end, move) for move in inputs.look(daily and end / daily * DAY)[:1]]
+    return found
+
+
+def global_alarms(sizes, daily=None):
+    evidence, losses = Evidence(), (sizes * normal(len(sizes))) ** 2
+    return [
+        end
+        for end in range(128, len(losses), 128)
+        if evidence.judge(
+            losses[end - 128 : end], 0.01, 0, lambda age, end=end: daily and (end - age) / daily * DAY
+        )
+    ]
+
+
+@pytest.mark.parametrize("before", [500, 900, 2000])
+def test_one_shifted_feature_of_twenty_is_named_with_no_labels(before):
+    x = normal(before + 1024, 20)
+    x[before:, 7] += 1
+    rows = Rows.from_columns({f"x{j}": x[:, j] for j in range(20)})
+    (incident,) = Engine("regression").run(Batch.labelled(rows, [None] * len(x))).news.incidents
+    (move,) = incident.features
+    assert move.feature == "x7" and move.after > move.before + 0.4
+
+
+def test_a_second_shift_is_news_too():
+    first, second = moves(normal(30_000) + np.repeat([0, 1, 2], 10_000))
+    assert 10_000 < first[0] < 10_800 and 20_000 < second[0] < 20_800
+
+
+def test_counters_heavy_tails_and_wandering_features_raise_nothing():
+    noise = normal(40_000, 6)
+    wandering = [lfilter([1], [1, -memory], noise[:, j]) for j, memory in enumerate((0.9, 0.99, 1))]
+    assert moves(np.c_[np.arange(40_000), noise[:, 4] / noise[:, 5], *wandering]) == []
+
+
+def test_even_a_counter_may_not_go_missing():
+    ((at, move),) = moves(np.r_[np.arange(5000), np.full(3000, np.nan)])
+    assert 5000 < at < 5800 and move.missing_before == 0 and move.missing_after > 0.5
+
+
+def test_new_categories_are_news_but_unique_ids_are_not():
+    rng = np.random.default_rng(0)
+    codes = rng.random(20_000)
+    assert moves(codes, kind=Kind.CATEGORY) == []
+    ((at, _),) = moves(codes[rng.integers(50, size=8000) + np.repeat([0, 50], 4000)], kind=Kind.CATEGORY)
+    assert 4000 < at < 4800
+
+
+@pytest.mark.parametrize("daily", [1440, 20_000])
+def test_a_daily_cycle_of_a_feature_is_news_at_most_once(daily):
+    days = np.arange(9 * daily) / daily
+    for x in (np.floor(days % 1 * 24), normal(len(days)) + 2 * (days % 1 > 0.5)):
+        assert len(moves(x, daily)) <= 1
+
+
+def test_a_move_over_weeks_is_named():
+    days = np.arange(63 * 2000) / 2000
+    found = moves(normal(len(days)) + np.maximum(0, days - 7) / 56, 2000)
+    assert 1 <= len(found) <= 2 and found[0][0] > 21 * 2000
+
+
+def test_a_rush_hour_is_news_once_but_a_rise_at_another_hour_is_news():
+    days = np.arange(56_400) / 6000
+    first, other = global_alarms(1 + (abs(days % 1 - 0.5) < 0.04) + (days > 9.2), 6000)
+    assert first < 6000 and 55_200 < other < 55_500
+
+
+def test_a_falling_error_starts_no_incident_and_no_search():
+    x, noise = normal(2, 7000)
+    engine, searcher = Engine("regression"), Given()
+    labels = x + noise * np.repeat([2, 0.3], [5000, 2000])
+    outcome = engine.run(Batch.labelled(Rows.from_columns({"x": x}), labels), searcher)
+    assert outcome.news.incidents == []
+    assert [request.history.count for request in searcher.requests] == [1024, 4096]
+
+
+def test_one_change_is_one_incident_in_any_batches_and_across_restores():
+    records, labels = stream("regression", 9900, reverse_at=5000)
+    for record in records[5000:]:
+        record["a"] += 2
+
+    def told(size):
+        engine, searcher, incidents = Engine("regression", genome=genome(gene("linear"))), Given(), []
+        for at in range(0, 9900, size):
+            batch = Batch.labelled(Rows.from_records(records[at : at + size]), labels[at : at + size])
+            incidents += engine.run(batch, searcher).news.incidents
+            engine = restored(engine)
+        return incidents
+
+    incidents = told(9900)
+    assert incidents == told(333)
+    last = incidents[-1]
+    assert (last.id, last.state, last.global_alarms, last.input_alarms, last.searches) == (
+        1,
+        "recovered",
+        1,
+        1,
+        1,
+    )
+    assert abs(last.start - 5000) < 60 and last.features[0].feature == "a"
+    assert last.error_peak > 2 * max(last.error_before, last.error_after)

@@ -1,0 +1,71 @@
+"""Incidents and control, through the command line, a real service and a real broker."""
+
+import json
+import random
+import signal
+
+import pytest
+
+from service.cli import main
+from tests.service.harness import eventually, linear_events
+from tests.service.test_kafka import read
+
+TOKEN = "t" * 16
+
+
+def unlabelled(numbers, shift):
+    rng = random.Random(numbers.start)
+    return [
+        {"id": n, "features": {"x": rng.uniform(-2, 2) + shift, "city": "Oslo" if n % 2 else "Rome"}}
+        for n in numbers
+    ]
+
+
+def test_an_operator_reads_incidents_and_controls_the_model(serve, kafka, capsys):
+    topic = kafka.create_topic()
+    flags = "--kafka", kafka.address, "--topic", topic, "--token", TOKEN
+    service = serve(*flags, task="classification").start()
+    service.http.headers["authorization"] = f"Bearer {TOKEN}"
+
+    def surefoot(*arguments, token=TOKEN, code=0):
+        with pytest.raises(SystemExit) as stop:
+            main([*arguments, "--url", str(service.http.base_url), *(["--token", token] if token else [])])
+        output = capsys.readouterr()
+        assert (stop.value.code or 0) == code, output
+        return output.out + output.err
+
+    assert surefoot("incidents", token=None) == "No incidents.\n"
+    for command in ("search", "freeze", "unfreeze", "rollback"):
+        assert "needs a token" in surefoot(command, token=None, code=1)
+    assert "no earlier version" in surefoot("rollback", code=1)
+    assert "no version 9" in surefoot("rollback", "--to", "9", code=1)
+
+    service.send(unlabelled(range(1000), 0) + unlabelled(range(1000, 1900), 2))
+    (incident,) = eventually(lambda: json.loads(surefoot("incidents", "--json")))
+    assert [move["feature"] for move in incident["features"]] == ["x"]
+    assert read(kafka, f"{topic}.incidents")[0] == incident
+    surefoot("freeze")
+    service.until(lambda status: status["frozen"])
+    (incident,) = service.http.get("/incidents").json()
+    assert [step["kind"] for step in incident["steps"]] == ["input_alarm", "freeze"]
+
+    service.stop(signal.SIGKILL)
+    service.start().until(lambda status: status["frozen"] and status["incidents"])
+    assert service.http.get("/incidents").json() == [incident]
+    assert "Incident 1 (open)" in (text := surefoot("incidents")) and "moved  'x'" in text
+
+    surefoot("unfreeze")
+    service.until(lambda status: not status["frozen"])
+    # A rare class brings an ensemble of its own, which is a sure way to a second version.
+    service.send(event | {"label": event["features"]["x"] > 1.96} for event in linear_events(3000))
+    number = service.learned(3000)["version"]
+    assert f"Version {number} (default, serving)" in surefoot("versions")
+    surefoot("freeze")
+    surefoot("rollback", "--to", "1")
+    service.until(lambda status: status["version"] == number + 1)
+    first, *_, last = json.loads(surefoot("versions", "--json"))
+    assert (last["origin"], last["serving"], last["genome"]) == ("rollback", True, first["genome"])
+    assert service.predict(x=0, city="Oslo")["prediction"] is False
+
+    assert "Promotions are frozen" in surefoot("search")
+    service.until(lambda status: status["searches"] >= 2)
