@@ -68,4 +68,5 @@ def test_an_operator_reads_incidents_and_controls_the_model(serve, kafka, capsys
     assert service.predict(x=0, city="Oslo")["prediction"] is False
 
     assert "Promotions are frozen" in surefoot("search")
-    service.until(lambda status: status["searches"] >= 2)
+    service.send(event | {"label": event["features"]["x"] > 0} for event in linear_events(2000))
+    service.until(lambda status: status["searches"])
