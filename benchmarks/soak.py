@@ -69,7 +69,7 @@ def run(folder: Path, events: int) -> pd.DataFrame:
                 {
                     "events": first + CHUNK,
                     "learner_mb": megabytes(learner),
-                    "http_mb": megabytes(service.process.pid),
+                    "http_mb": megabytes(service.http_workers()[0]),
                     "disk_mb": sum(sizes(data)) / 1e6,
                     "checkpoint_mb": max(sizes(data / "checkpoints")) / 1e6,
                     "files": len(sizes(data)),

@@ -13,11 +13,10 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from service import page
 from service.guard import READING_METHODS, Guard
 from service.hot_routes import HotRoutes
-from service.metrics import Metrics
+from service.metrics import Metrics, exposition
 from service.model_routes import json_response, model_routes
 from service.refusal import Refusal
 from service.schema import describe_guard, describe_hot_routes, refusal_response
-from service.worker import Worker
 
 # No page may load anything from elsewhere, or be framed by a site that steers the operator's clicks.
 _PAGE_POLICY = (
@@ -26,11 +25,9 @@ _PAGE_POLICY = (
 )
 
 
-def create_app(worker: Worker, guard: Guard) -> FastAPI:
+def guarded_app(guard: Guard) -> FastAPI:
+    """An application whose routes may raise a `Refusal`, and need the guard's leave to change anything."""
     app = FastAPIOffline(title="Surefoot", version=metadata.version("surefoot"), redoc_url=None)
-    exporter = Metrics(worker)
-    html = page.render()
-    starting: dict[int | str, dict[str, Any]] = {503: refusal_response("The learner is starting.")}
 
     @app.middleware("http")
     async def protect(request: Request, route: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -43,18 +40,25 @@ def create_app(worker: Worker, guard: Guard) -> FastAPI:
         response.headers["content-security-policy"] = _PAGE_POLICY
         return response
 
+    return app
+
+
+def create_app(exporter: Metrics, guard: Guard) -> FastAPI:
+    """One model's routes."""
+    app, worker, html = guarded_app(guard), exporter.worker, page.render()
+    starting: dict[int | str, dict[str, Any]] = {503: refusal_response("The learner is starting.")}
     # Added last, so that it is outermost and its two routes pay for nothing else.
-    app.add_middleware(HotRoutes, worker=worker, guard=guard, metrics=exporter)
+    app.add_middleware(HotRoutes, worker=worker, guard=guard, latencies=exporter.latencies)
 
     @app.get("/status", responses=starting)
     async def status() -> Response:
         """The served model, its members, the counts and the latest alarms, searches and promotions."""
         return json_response(worker.status())
 
-    @app.get("/metrics", response_class=PlainTextResponse, responses=starting)
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """Metrics for Prometheus."""
-        return Response(exporter.text(), media_type=CONTENT_TYPE_LATEST)
+        return Response(exposition([exporter]), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/healthz", responses=starting)
     async def health() -> dict[str, str]:

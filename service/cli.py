@@ -23,6 +23,7 @@ from service.settings import (
 )
 from service.settings.control import ControlSettings, RollbackSettings
 from service.settings.loading import without_credentials
+from service.settings.models import load_models
 from streams.errors import StreamError
 
 # Commands are named, not imported, so that --help does not wait for numba and scikit-learn.
@@ -67,8 +68,9 @@ def _fail(message: str, code: int) -> None:
 
 def _command(kind: type[Settings], function: str) -> Callable[..., None]:
     def run(config: Path | None, **flags: Any) -> None:
-        settings = load(kind, {name: value for name, value in flags.items() if value is not None}, config)
-        pkgutil.resolve_name(function)(settings)
+        given = {name: value for name, value in flags.items() if value is not None}
+        settings = load_models(given, config) if kind is ServeSettings else [load(kind, given, config)]
+        pkgutil.resolve_name(function)(*settings)
 
     config = typer.Option(None, envvar="SUREFOOT_CONFIG", metavar="FILE", help="A TOML file of settings.")
     names = sorted(kind.model_fields, key=lambda name: not kind.model_fields[name].is_required())

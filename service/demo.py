@@ -62,7 +62,7 @@ def demo(settings: DemoSettings) -> None:
         stop = threading.Event()
         threading.Thread(target=_feed, args=(f"http://{_HOST}:{settings.port}", stop), daemon=True).start()
         try:
-            run_service(service, listener)
+            run_service([service], listener)
         finally:
             stop.set()
 

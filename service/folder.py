@@ -16,7 +16,9 @@ class DataFolder:
         self.snapshots = root / "snapshots"
         self.log = root / "log.sqlite"
         self.join = root / "join.sqlite"
-        self.rejections = root / "rejections.sqlite"
+        self.tallies = root / "tallies.sqlite"
+        self.latencies = root / "latencies"
+        self.vitals = root / "learner.json"
         self.suspects = root / "suspects.json"
         self.versions = root / "versions"
 

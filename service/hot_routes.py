@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.bodies import Bodies, check_values
 from service.guard import Guard
+from service.latencies import Latencies
 from service.limits import SMALL_BODY_BYTES
-from service.metrics import Metrics
 from service.refusal import Refusal
 from service.worker import Scored, Worker
 from streams.values import quoted
@@ -26,11 +26,11 @@ _WRITING_THREADS = 6
 class HotRoutes:
     """Middleware that answers the two routes itself. `service.schema` describes them."""
 
-    def __init__(self, app: ASGIApp, worker: Worker, guard: Guard, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, worker: Worker, guard: Guard, latencies: Latencies) -> None:
         self._app = app
         self._worker = worker
         self._guard = guard
-        self._metrics = metrics
+        self._latencies = latencies
         # One for each route, so that callers who need no token cannot crowd out those who teach.
         self._row_bodies, self._event_bodies = Bodies(), Bodies()
         # Not the loop's own threads: it would wait for a stuck write before the learner is told to stop.
@@ -65,7 +65,7 @@ class HotRoutes:
         headers.append((b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
-        self._metrics.observe(scope["path"], status, time.perf_counter() - start)
+        self._latencies.observe(scope["path"], status, time.perf_counter() - start)
 
     async def _predict_query(self, scope: Scope, receive: Receive) -> tuple[int, object]:
         try:
@@ -113,5 +113,5 @@ class HotRoutes:
         async with self._event_bodies.read(scope, receive) as body:
             receipt = await asyncio.wrap_future(self._writing.submit(self._worker.take, body))
         if receipt.rejected:
-            self._worker.rejections.add(len(receipt.rejected) + receipt.more_rejected)
+            self._worker.tallies.reject(len(receipt.rejected) + receipt.more_rejected)
         return 422 if receipt.rejected and not receipt.accepted else 202, receipt

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ensemble import warm_up
 from ga import Searches
 from service import recovery
 from service.checkpoints import Checkpoints, Place
@@ -40,7 +39,6 @@ def learn(settings: ServeSettings) -> None:
     """Restore the model, learn until SIGTERM, and checkpoint."""
     with DataFolder(settings.data_dir).for_learner(), ExitStack() as resources:
         learner = Learner(settings, resources)
-        warm_up()
         # Until here there is nothing to save, and the signal ends the process at once.
         signal.signal(signal.SIGTERM, lambda *_: learner.stop())
         learner.run()

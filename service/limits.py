@@ -21,5 +21,5 @@ LISTED_REJECTIONS = 1_000
 STALL_SECONDS = 10
 UPLOAD_SECONDS = 120
 DRAIN_SECONDS = 5
-EXIT_SECONDS = 27
-"""The drain, then the learner's 20 seconds, and short of the 30 after which Kubernetes kills."""
+LEARNER_SECONDS = 20
+"""For the last checkpoint. With the drain, it is short of the 30 after which Kubernetes kills."""

@@ -18,10 +18,25 @@ class Measure:
     values: Mapping[tuple[Any, ...], float | None]
     """By the values of its labels. None is not known."""
     labels: tuple[str, ...] = ()
+    durable: bool = True
+    """Whether a counter spans restarts of the service."""
 
 
 def measures(worker: Worker) -> Iterator[Measure]:
-    served, incidents = worker.served(), worker.story().incidents
+    served, vitals = worker.snapshots.served, worker.vitals
+    yield Measure(
+        "gauge", "learner_up", "Whether a learner process is running.", {(): vitals.pid is not None}
+    )
+    yield Measure(
+        "counter",
+        "learner_restarts",
+        "Learners started in place of one that died.",
+        {(): vitals.restarts},
+        durable=False,
+    )
+    if served is None:
+        return
+    incidents = worker.story().incidents
     report = served.report
     yield from _counters(worker, report)
     yield from _gauges(worker, served)
@@ -33,7 +48,7 @@ def measures(worker: Worker) -> Iterator[Measure]:
 
 
 def _counters(worker: Worker, report: Report) -> Iterator[Measure]:
-    model, totals, join, supervisor = report.model, report.totals, report.join, worker.supervisor
+    model, totals, join = report.model, report.totals, report.join
     for name, text, count in (
         ("records_read", "Records taken from the log or topics.", totals.records),
         ("rows_predicted", "Rows that the learner has seen, with a label or without.", model.rows),
@@ -58,14 +73,13 @@ def _counters(worker: Worker, report: Report) -> Iterator[Measure]:
         ("failed_searches", "Searches that ended in an error.", totals.failed_searches),
         ("promotions", "Challengers that replaced the model.", model.promotions),
         ("challengers_dropped", "Challengers that lost their trial.", model.challengers_dropped),
-        ("learner_restarts", "Learners started in place of one that died.", supervisor.restarts),
     ):
         yield Measure("counter", name, text, {(): count})
 
 
 def _gauges(worker: Worker, served: Served) -> Iterator[Measure]:
     version, snapshot, report = served
-    model, join, supervisor = report.model, report.join, worker.supervisor
+    model, join = report.model, report.join
     never_sent = worker.absences.never_sent(snapshot.presence)
     for name, text, value in (
         ("prequential_error", "Recent RMSE, or share of wrong classes.", model.error),
@@ -91,7 +105,6 @@ def _gauges(worker: Worker, served: Served) -> Iterator[Measure]:
         ("join_sample_ratio", "The share of ids whose rows the join keeps.", report.join_sample),
         ("label_delay_seconds", "The median delay of the latest joined labels.", report.label_delay),
         ("source_up", "Whether the learner can use the log or topic.", report.outage is None),
-        ("learner_up", "Whether a learner process is running.", supervisor.pid is not None),
         ("checkpoint_timestamp_seconds", "When the last checkpoint was taken.", report.checkpoint_time),
     ):
         yield Measure("gauge", name, text, {(): value})

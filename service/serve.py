@@ -1,47 +1,34 @@
-"""`surefoot serve`: an HTTP worker in this process, and a learner in another."""
+"""`surefoot serve`: this process supervises a learner for each model, and HTTP workers that serve them all."""
 
-import os
+import logging
 import shutil
 import signal
 import socket
 import sys
 import threading
-from contextlib import ExitStack, closing, suppress
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from ipaddress import ip_address
 
-import uvicorn
-
-from service.connections import Connection
 from service.errors import UserError
 from service.folder import DataFolder
-from service.limits import DRAIN_SECONDS, EXIT_SECONDS
+from service.limits import DRAIN_SECONDS, LEARNER_SECONDS
 from service.logs import start_logging
-from service.searching import search_method
 from service.settings import ServeSettings
 from service.supervisor import Supervisor
+from service.suspects import condemned
+from service.vitals import write_vitals
+
+logger = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 0.1
 
 
-class _Server(uvicorn.Server):
-    """Stops when no learner can run, as well as on a signal."""
-
-    def __init__(self, config: uvicorn.Config, supervisor: Supervisor) -> None:
-        super().__init__(config)
-        self._supervisor = supervisor
-
-    async def on_tick(self, counter: int) -> bool:
-        return await super().on_tick(counter) or self._supervisor.failure is not None
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # A write that is stuck in an outage would hold up the exit. No client was told that it is durable.
-        last_resort = threading.Timer(EXIT_SECONDS, os._exit, [1 if self._supervisor.failure else 0])
-        last_resort.daemon = True
-        last_resort.start()
-        await super().shutdown(sockets)
-
-
-def serve(settings: ServeSettings) -> None:
-    """Serve until SIGTERM or Ctrl-C, then checkpoint."""
-    search_method(settings)  # a back end that is missing is refused here, before the learner starts
+def serve(*models: ServeSettings) -> None:
+    """Serve until SIGTERM or Ctrl-C, then checkpoint. All the models have the same HTTP settings."""
+    settings = models[0]
     with listen(settings.host, settings.port) as listener:
         address = ip_address(listener.getsockname()[0])
         if settings.token is None and not address.is_loopback:
@@ -50,59 +37,89 @@ def serve(settings: ServeSettings) -> None:
                 "set SUREFOOT_TOKEN, say to the output of `openssl rand -hex 32`"
             )
         host = f"[{address}]" if address.version == 6 else address
-        print(f"Starting on http://{host}:{settings.port} with data in {settings.data_dir}", file=sys.stderr)
-        run_service(settings, listener)
+        data = settings.data_dir if len(models) == 1 else settings.data_dir.parent
+        print(f"Starting on http://{host}:{settings.port} with data in {data}", file=sys.stderr)
+        run_service(models, listener)
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, shared: bool = False) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=family, reuse_port=shared)
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
         raise UserError(f"cannot listen on {host} port {port}: {reason}") from None
 
 
-def run_service(settings: ServeSettings, listener: socket.socket) -> None:
+def run_service(models: Sequence[ServeSettings], listener: socket.socket) -> None:
+    """Ends with an error when no model can be learned, or no request answered."""
     start_logging()
-    # After its own shutdown uvicorn raises the signal again, which must not skip the last checkpoint.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    folder, supervisor = DataFolder(settings.data_dir), Supervisor(settings)
-    with suppress(KeyboardInterrupt), folder.for_service():
-        # What the last run published may be ahead of its checkpoint, or torn by a power cut.
-        with folder.for_learner(), suppress(FileNotFoundError):
-            shutil.rmtree(folder.snapshots)
-        # The writer is closed only after the last checkpoint, as closing can wait on an outage.
-        with ExitStack() as resources, supervisor.running(), suppress(KeyboardInterrupt):
-            _answer_requests(settings, listener, supervisor, resources)
+    closing = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: closing.set())
+    with ExitStack() as resources:
+        learners = [_learner(model, len(models) > 1, closing, resources) for model in models]
+        workers = [
+            Supervisor(
+                "the HTTP worker", "service.http_worker:work", (models, at, own), DRAIN_SECONDS + 1.5, closing
+            )
+            for at, own in enumerate(_listeners(listener, models[0].workers, resources))
+        ]
+        for supervisor in (*learners, *workers):
+            supervisor.start()
+        failure = _watch(learners, workers, closing)
+        closing.set()
+        # The workers first: what they accept while they drain is then in the last checkpoint's reach.
+        for group in (workers, learners):
+            for supervisor in group:
+                supervisor.stop()
+            for supervisor in group:
+                supervisor.wait()
+    if failure := failure or _failure_of_all(learners):
+        raise UserError(failure)
 
 
-def _answer_requests(
-    settings: ServeSettings, listener: socket.socket, supervisor: Supervisor, resources: ExitStack
-) -> None:
-    # These take seconds to import, which the learner is meanwhile spending on the same.
-    from ensemble import warm_up
-    from service.api import create_app
-    from service.decoding import decoder_for
-    from service.guard import Guard
-    from service.rejections import Rejections
-    from service.snapshots import SnapshotReader
-    from service.wiring import open_writer
-    from service.worker import Worker
+def _learner(model: ServeSettings, named: bool, closing: threading.Event, resources: ExitStack) -> Supervisor:
+    folder = DataFolder(model.data_dir)
+    resources.enter_context(folder.for_service())
+    # What the last run published may be ahead of its checkpoint, or torn by a power cut.
+    with folder.for_learner(), suppress(FileNotFoundError):
+        shutil.rmtree(folder.snapshots)
+    for path in (folder.vitals, folder.latencies):
+        path.unlink(missing_ok=True)
+    name = f"the learner of {model.name}" if named else "the learner"
+    announce, found = partial(write_vitals, folder.vitals), partial(condemned, folder.suspects)
+    return Supervisor(name, "service.learner:learn", (model,), LEARNER_SECONDS, closing, announce, found)
 
-    warm_up()
-    folder = DataFolder(settings.data_dir)
-    snapshots = SnapshotReader(folder.snapshots)
-    writer = resources.enter_context(closing(open_writer(settings)))
-    rejections = resources.enter_context(closing(Rejections(folder.rejections)))
-    worker = Worker(decoder_for(settings), snapshots, writer, rejections, supervisor, settings.max_backlog)
-    config = uvicorn.Config(
-        create_app(worker, Guard(settings.token)),
-        http=Connection,
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        ws="none",
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-    )
-    with snapshots.following():
-        _Server(config, supervisor).run([listener])
+
+def _listeners(first: socket.socket, count: int, resources: ExitStack) -> list[socket.socket]:
+    """A socket for each worker, so that the kernel shares connections out evenly.
+
+    The first was bound alone, which showed that no other service has the port.
+    """
+    if count == 1:
+        return [first]
+    host, port, *_ = first.getsockname()
+    first.close()
+    return [resources.enter_context(listen(host, port, shared=True)) for _ in range(count)]
+
+
+def _watch(learners: list[Supervisor], workers: list[Supervisor], closing: threading.Event) -> str | None:
+    told: dict[str, str | None] = {}
+    # Not `closing.wait`: the signal handler runs on this thread, and would wait for the event's own lock.
+    while not closing.is_set():
+        if failure := _failure_of_all(learners) or next(
+            filter(None, (w.vitals.failure for w in workers)), None
+        ):
+            return failure
+        for learner in learners:
+            if learner.vitals.failure not in (None, told.get(learner.name)):
+                told[learner.name] = learner.vitals.failure
+                logger.error("The other models go on without %s: %s", learner.name, learner.vitals.failure)
+        time.sleep(_WATCH_SECONDS)
+    return None
+
+
+def _failure_of_all(learners: list[Supervisor]) -> str | None:
+    failures = [learner.vitals.failure for learner in learners]
+    return "; ".join(dict.fromkeys(filter(None, failures))) if all(failures) else None

@@ -8,7 +8,7 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -128,30 +128,15 @@ class SnapshotReader:
     def __init__(self, folder: Path) -> None:
         self.served: Served | None = None
         self._folder = folder
+        self._lock = threading.Lock()
         self._seen: tuple[int, int, int] | None = None
         self._parts: dict[_Part, np.ndarray] = {}
 
-    @contextmanager
-    def following(self) -> Iterator[None]:
-        """Load snapshots on a thread of its own, so that no request waits for one."""
-        stop = threading.Event()
-
-        def follow() -> None:
-            while not stop.wait(_WATCH_SECONDS):
-                try:
-                    self.refresh()
-                except Exception:
-                    logger.exception("Could not load a snapshot; the last one is still being served.")
-
-        thread = threading.Thread(target=follow, name="snapshots", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-
     def refresh(self) -> None:
+        with self._lock:
+            self._refresh()
+
+    def _refresh(self) -> None:
         path = self._folder / "manifest"
         try:
             file = path.stat()
@@ -175,3 +160,25 @@ class SnapshotReader:
         if part in self._parts:
             return self._parts[part]
         return np.fromfile(self._folder / part.name, part.dtype).reshape(part.shape)
+
+
+@contextmanager
+def following(readers: Sequence[SnapshotReader]) -> Iterator[None]:
+    """Load snapshots on a thread of its own, so that no request waits for one."""
+    stop = threading.Event()
+
+    def follow() -> None:
+        while not stop.wait(_WATCH_SECONDS):
+            for reader in readers:
+                try:
+                    reader.refresh()
+                except Exception:
+                    logger.exception("Could not load a snapshot; the last one is still being served.")
+
+    thread = threading.Thread(target=follow, name="snapshots", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

@@ -6,12 +6,12 @@ import msgspec
 
 from service.absences import Absences
 from service.snapshots import Served
-from service.supervisor import Supervisor
+from service.vitals import Vitals
 
 _SAMPLING = "more rows wait for labels than --max-pending allows, so a sample of {:.2%} of the ids is kept"
 
 
-def describe(served: Served, supervisor: Supervisor, rejected: int, absences: Absences) -> dict[str, Any]:
+def describe(served: Served, vitals: Vitals, rejected: int, absences: Absences) -> dict[str, Any]:
     version, snapshot, report = served
     totals, join = report.totals, report.join
     lag = {f"{topic}/{partition}".lstrip("/"): count for (topic, partition), count in report.lag.items()}
@@ -29,7 +29,7 @@ def describe(served: Served, supervisor: Supervisor, rejected: int, absences: Ab
         "join_sample": report.join_sample,
         "label_delay_seconds": report.label_delay,
         "source": {"outage": report.outage, "lag": lag, "gaps": totals.gaps},
-        "learner": {"pid": supervisor.pid, "restarts": supervisor.restarts},
+        "learner": vitals,
         "checkpoint_time": report.checkpoint_time,
         "warnings": [
             *report.warnings,

@@ -1,21 +1,23 @@
-"""Keeps one learner process running for as long as the service runs, and no longer."""
+"""Keeps one process running for as long as the service runs, and no longer."""
 
 import logging
 import multiprocessing
 import os
+import pkgutil
 import signal
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
+import msgspec
+
 from service.errors import UserError
-from service.folder import DataFolder
 from service.logs import start_logging
-from service.settings import ServeSettings
-from service.suspects import condemned
+from service.vitals import Vitals
 from streams.errors import StreamError
 
 logger = logging.getLogger(__name__)
@@ -24,87 +26,106 @@ _MOST_EARLY_DEATHS = 8
 _SETTLED_SECONDS = 60
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5
-_GRACE_SECONDS = 20
-_WATCH_SECONDS = 0.05
+_RETRY_SECONDS = 30
+_WATCH_SECONDS = 0.1
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["service.preload"])
 
 
+@dataclass
 class Supervisor:
-    def __init__(self, settings: ServeSettings) -> None:
-        self.pid: int | None = None
-        """The learner's process id, while there is one."""
-        self.restarts = 0
-        self.failure: str | None = None
-        """Why no further learner will be started."""
-        self._settings = settings
-        self._stop = threading.Event()
+    name: str
+    """Of the process, for messages."""
+    function: str
+    arguments: tuple[object, ...]
+    grace: float
+    """The seconds from SIGTERM to SIGKILL."""
+    closing: threading.Event
+    """Once it is set, no process is started."""
+    announce: Callable[[Vitals], None] = lambda _: None
+    progress: Callable[[], object] = lambda: None
+    """A death is not an early one if this has changed since the last."""
+    vitals: Vitals = field(default_factory=Vitals)
+    _stop: threading.Event = field(default_factory=threading.Event)
+    _gone: threading.Event = field(default_factory=threading.Event)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Run the learner. On leaving, wait for its last checkpoint, and raise if it had failed."""
-        thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            self._stop.set()
-            thread.join()
-        if self.failure:
-            raise UserError(self.failure)
+    def start(self) -> None:
+        self._gone.set()
+        threading.Thread(target=self._supervise, name=self.name, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def wait(self) -> None:
+        """Until a process that was told to stop has."""
+        self._gone.wait()
 
     def _supervise(self) -> None:
-        deaths, suspects = 0, DataFolder(self._settings.data_dir).suspects
-        while True:
-            start, found = time.monotonic(), condemned(suspects)
+        """A failure stands until a process lasts. Whoever made the supervisor decides if that is the end."""
+        deaths = 0
+        while not self.closing.is_set():
+            start, progress = time.monotonic(), self.progress()
             try:
-                code = self._run_learner()
-            except (UserError, OSError) as error:
-                self.failure = str(error)
+                code, failure = self._run(), None
+            except (UserError, OSError, EOFError) as error:
+                code, failure = None, str(error)
+            settled = time.monotonic() - start > _SETTLED_SECONDS or self.progress() != progress
+            deaths = 1 if settled else deaths + 1
+            if not failure and deaths >= _MOST_EARLY_DEATHS:
+                failure = f"{self.name} died {deaths} times in a row, last with exit code {code}"
+            self._tell(pid=None, failure=failure)
+            self._gone.set()
+            pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(deaths - 1, 10), _LONGEST_PAUSE_SECONDS)
+            if self.closing.wait(_RETRY_SECONDS if failure else pause):
                 return
-            progress = time.monotonic() - start > _SETTLED_SECONDS or condemned(suspects) != found
-            deaths = 1 if progress else deaths + 1
-            if self._stop.wait(min(_FIRST_PAUSE_SECONDS * 2 ** (deaths - 1), _LONGEST_PAUSE_SECONDS)):
-                return
-            if deaths == _MOST_EARLY_DEATHS:
-                self.failure = f"the learner died {deaths} times in a row, last with exit code {code}"
-                return
-            logger.error("The learner died with exit code %s; starting another.", code)
-            self.restarts += 1
+            logger.error("Starting %s again, after %s.", self.name, failure or f"exit code {code}")
+            self._tell(restarts=self.vitals.restarts + 1)
 
-    def _run_learner(self) -> int | None:
-        """Run one learner to its end, and give its exit code."""
-        context = multiprocessing.get_context("spawn")
-        refusals, sender = context.Pipe(duplex=False)
+    def _run(self) -> int | None:
+        """Run one process to its end, and give its exit code."""
+        refusals, sender = _CONTEXT.Pipe(duplex=False)
         with refusals, sender:
-            process = context.Process(target=_learner_main, args=(self._settings, sender), name="learner")
+            process = _CONTEXT.Process(target=_main, args=(self.name, self.function, self.arguments, sender))
             process.start()
-            self.pid = process.pid
+            self._gone.clear()
+            self._tell(pid=process.pid, failure=None)
             while process.is_alive() and not self._stop.is_set():
-                time.sleep(_WATCH_SECONDS)
-            process.terminate()
-            process.join(_GRACE_SECONDS)
+                process.join(_WATCH_SECONDS)
+            deadline = time.monotonic() + self.grace
+            # Again and again, as a process that has only just been forked does not yet hear it.
+            while process.is_alive() and time.monotonic() < deadline:
+                process.terminate()
+                process.join(_WATCH_SECONDS)
             if process.is_alive():
-                logger.error("The learner did not stop; the next start goes on from the last checkpoint.")
+                logger.error("Killing %s, which did not stop in %g seconds.", self.name, self.grace)
                 process.kill()
             process.join()
-            self.pid = None
+            code = process.exitcode
+            process.close()
             if refusals.poll():
                 raise UserError(refusals.recv_bytes().decode())
-        return process.exitcode
+        return code
+
+    def _tell(self, **changes: object) -> None:
+        self.vitals = msgspec.structs.replace(self.vitals, **changes)
+        # On a full disk, the process itself meets the fault and names it.
+        with suppress(OSError):
+            self.announce(self.vitals)
 
 
-def _learner_main(settings: ServeSettings, refusals: Connection) -> None:
+def _main(name: str, function: str, arguments: tuple[object, ...], refusals: Connection) -> None:
     # Ctrl-C reaches every process of the terminal; the service alone decides what it means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     start_logging()
-    from service.learner import learn  # Only now, as it takes seconds.
-
     try:
-        learn(settings)
+        pkgutil.resolve_name(function)(*arguments)
     except (UserError, StreamError) as error:
-        refusals.send_bytes(str(error).encode())
+        refusals.send_bytes(str(error)[:10_000].encode())
     except (OSError, sqlite3.Error) as error:
-        refusals.send_bytes(f"the learner cannot go on in {settings.data_dir}: {error}".encode())
+        refusals.send_bytes(f"{name} cannot go on in its data folder: {error}".encode())
 
 
 def _exit_with_parent() -> None:

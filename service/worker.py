@@ -1,6 +1,7 @@
 """What an HTTP worker does, apart from HTTP: predict, take events and describe the service."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,12 +15,12 @@ from service.bodies import check_count, check_values, too_large
 from service.join import rows_of
 from service.limits import LISTED_REJECTIONS, MAX_ANSWER_CELLS, MAX_NAME_CHARACTERS
 from service.refusal import Refusal
-from service.rejections import Rejections
 from service.report import Report
 from service.snapshots import Served, SnapshotReader
 from service.status import describe
 from service.story import Story
-from service.supervisor import Supervisor
+from service.tallies import Tallies
+from service.vitals import Vitals, read_vitals
 from streams.errors import BadEvent, Skipped, Unavailable
 from streams.events import Decoder, Event
 from streams.log import Writer, check_size
@@ -56,22 +57,26 @@ class Worker:
         decoder: Decoder,
         snapshots: SnapshotReader,
         writer: Writer,
-        rejections: Rejections,
-        supervisor: Supervisor,
+        tallies: Tallies,
+        vitals: Path,
         max_backlog: int,
     ) -> None:
         self.backlog = Backlog(snapshots, max_backlog)
         self.snapshots = snapshots
         self.absences = Absences()
-        self.rejections = rejections
-        self.supervisor = supervisor
+        self.tallies = tallies
+        self._vitals = vitals
         self._decoder = decoder
         self._writer = writer
+
+    @property
+    def vitals(self) -> Vitals:
+        return read_vitals(self._vitals)
 
     def served(self) -> Served:
         served = self.snapshots.served
         if served is None:
-            raise Refusal(503, "the learner is starting")
+            raise Refusal(503, self.vitals.failure or "the learner is starting")
         return served
 
     def predict(self, records: Sequence[Any], numbered: bool) -> Scored:
@@ -145,14 +150,15 @@ class Worker:
             raise Refusal(422, error.reason) from None
 
     def events_rejected(self, report: Report) -> int:
-        return report.totals.dead_letters + self.rejections.total()
+        return report.totals.dead_letters + self.tallies.rejected()
 
     def story(self) -> Story:
         return msgspec.msgpack.decode(self.served().report.story, type=Story)
 
     def status(self) -> dict[str, Any]:
+        self.snapshots.refresh()  # so that no worker tells of an older state than another has
         served = self.served()
-        return describe(served, self.supervisor, self.events_rejected(served.report), self.absences)
+        return describe(served, self.vitals, self.events_rejected(served.report), self.absences)
 
     def _classes(self) -> Labels | None:
         """A copy of the served model's classes, for a request to add its own to."""

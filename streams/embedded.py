@@ -17,10 +17,11 @@ logger = logging.getLogger(__name__)
 
 KEPT_OUTPUTS = 100_000
 _BUSY_SECONDS = 30
-_POLL_SECONDS = 0.005
+_POLL_SECONDS = 0.01
 
 # AUTOINCREMENT keeps an offset from being used again once the log has been trimmed to nothing.
 _SCHEMA = """
+PRAGMA synchronous = FULL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS identity (id TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS events (offset INTEGER PRIMARY KEY AUTOINCREMENT, timestamp REAL, value BLOB);
@@ -32,30 +33,32 @@ COMMIT;
 """
 
 
+def connect(path: Path, schema: str) -> sqlite3.Connection:
+    """A database that several processes may create and write to at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+    # SQLite's own busy timeout does not cover two processes that both find a new file.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(_POLL_SECONDS)
+    connection.executescript(schema)
+    return connection
+
+
 class _Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
-            self._use_wal()
-            self._connection.execute("PRAGMA synchronous = FULL")
-            self._connection.executescript(_SCHEMA.format(id=uuid.uuid4()))
+            self._connection = connect(path, _SCHEMA.format(id=uuid.uuid4()))
         except (OSError, sqlite3.Error) as error:
             raise Unavailable(f"cannot open the event log {path}: {error}") from error
-
-    def _use_wal(self) -> None:
-        # SQLite's own busy timeout does not cover two processes that both find a new file.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(_POLL_SECONDS)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

@@ -18,6 +18,14 @@ class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings)
     target: Annotated[Name | None, Flag("NAME")] = Field(
         None, description="The field that holds the label in flat events."
     )
+    name: Annotated[str, Flag("NAME")] = Field(
+        "default",
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$",
+        description="The model's name, in its routes and its metrics.",
+    )
+    only: Annotated[Name | None, Flag("A,B")] = Field(
+        None, description="Of the models in the settings file, run only these on this instance."
+    )
     data_dir: Annotated[Path, Flag("DIR")] = Field(
         Path("surefoot-data"), description="The folder for checkpoints, the join and the embedded log."
     )

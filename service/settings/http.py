@@ -36,6 +36,9 @@ class HttpSettings(Settings):
         description="The bearer token of requests that teach or control the model. "
         "Prefer SUREFOOT_TOKEN: other users of a machine can see a flag.",
     )
+    workers: Annotated[int, Flag("N")] = Field(
+        1, ge=1, le=256, description="How many processes answer requests."
+    )
     max_backlog: Annotated[int, Flag("N")] = Field(
         1_000_000, ge=1, description="Refuse events with 429 while the learner is this many behind."
     )

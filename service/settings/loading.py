@@ -12,13 +12,21 @@ from pydantic_settings import EnvSettingsSource
 
 from service.errors import UserError
 from service.settings.base import Flag, Settings
-from service.settings.commands import ReplaySettings, SendSettings, ServeSettings
+from service.settings.commands import DemoSettings, ReplaySettings, SendSettings, ServeSettings
 from service.settings.control import RollbackSettings
 from service.settings.experiments import GenerateSettings, StudySettings
 
 S = TypeVar("S", bound=Settings)
-_KINDS = ServeSettings, ReplaySettings, SendSettings, RollbackSettings, GenerateSettings, StudySettings
-_KEYS = {name for kind in _KINDS for name in kind.model_fields}
+_KINDS = (
+    DemoSettings,
+    ServeSettings,
+    ReplaySettings,
+    SendSettings,
+    RollbackSettings,
+    GenerateSettings,
+    StudySettings,
+)
+_KEYS = {"models"} | {name for kind in _KINDS for name in kind.model_fields}
 
 
 def flag_of(kind: type[Settings], name: str) -> Flag:
@@ -28,16 +36,21 @@ def flag_of(kind: type[Settings], name: str) -> Flag:
     return Flag(flag.value, flag.name or default, flag.positional)
 
 
-def load(kind: type[S], flags: Mapping[str, Any], config: Path | None = None) -> S:
-    """Read one command's settings. A flag beats a variable, which beats the file."""
+def load(
+    kind: type[S], flags: Mapping[str, Any], config: Path | None = None, table: Mapping[str, Any] = {}
+) -> S:
+    """Read one command's settings. A flag beats a variable, which beats the file. A model's own
+    `table` in the file beats them all.
+    """
     variables = EnvSettingsSource(kind)()
-    keys = {name: value for name, value in _read(config).items() if name in kind.model_fields}
+    keys = {name: value for name, value in read_file(config).items() if name in kind.model_fields}
     try:
-        return kind(**{**keys, **variables, **flags})
+        return kind(**{**keys, **variables, **flags, **table})
     except ValidationError as error:
         origins = {name: f"{config}: {name}" for name in keys}
         origins |= {name: f"SUREFOOT_{name.upper()}" for name in variables}
         origins |= {name: str(flag_of(kind, name).name) for name in flags}
+        origins |= {name: name for name in table}
         causes = (_explain(kind, fault, origins) for fault in error.errors())
         raise UserError("; ".join(map(without_credentials, causes))) from None
 
@@ -52,7 +65,7 @@ def without_credentials(message: str) -> str:
     return re.sub(r"(://[^\s?]*\?)[^\s'\"]+", r"\1***", message)
 
 
-def _read(config: Path | None) -> dict[str, Any]:
+def read_file(config: Path | None) -> dict[str, Any]:
     if config is None:
         return {}
     try:

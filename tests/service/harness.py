@@ -33,6 +33,14 @@ def linear_events(count, seed=0, slope=3.0):
         yield {"features": {"x": x, "city": city}, "label": slope * x + (city == "Oslo") + rng.gauss(0, 0.1)}
 
 
+def _open_files(pid):
+    names = set()
+    with suppress(OSError):
+        for path in Path(f"/proc/{pid}/fd").iterdir():
+            names.add(str(path.readlink()))
+    return names
+
+
 class Service:
     """One command, in a session of its own so that every process it starts can be found."""
 
@@ -80,6 +88,12 @@ class Service:
                 if int(session) == self.process.pid and state != "Z":
                     parents[int(path.parent.name)] = int(parent)
         return parents
+
+    def http_workers(self):
+        """The processes that were forked as the learners were, and have an event loop."""
+        parents = self.processes()
+        forked = [pid for pid, parent in parents.items() if parents.get(parent) == self.process.pid]
+        return [pid for pid in forked if "anon_inode:[eventfd]" in _open_files(pid)]
 
     def output(self):
         return self._log.read_text()

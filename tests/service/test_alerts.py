@@ -14,13 +14,13 @@ from ensemble import Incident
 from ensemble.trial import Trial
 from service.decoding import decoder_for
 from service.folder import DataFolder
+from service.latencies import Latencies
 from service.learner import Learner
 from service.measures import measures
-from service.metrics import Metrics
-from service.rejections import Rejections
+from service.metrics import Metrics, exposition
 from service.settings import ServeSettings
 from service.snapshots import SnapshotReader
-from service.supervisor import Supervisor
+from service.tallies import Tallies
 from service.worker import Worker
 from streams.embedded import EmbeddedWriter
 from tests.conftest import need
@@ -36,7 +36,7 @@ def in_process(settings, resources):
     learner, snapshots = Learner(settings, resources), SnapshotReader(folder.snapshots)
     learner.start()
     log = resources.enter_context(closing(EmbeddedWriter(folder.log)))
-    rejections = resources.enter_context(closing(Rejections(folder.rejections)))
+    tallies = resources.enter_context(closing(Tallies(folder.tallies)))
 
     def learn(events):
         log.append([json.dumps(event).encode() for event in events])
@@ -44,7 +44,7 @@ def in_process(settings, resources):
         learner.publish()
         snapshots.refresh()
 
-    return learner, learn, Worker(decoder_for(settings), snapshots, log, rejections, Supervisor(settings), 1)
+    return learner, learn, Worker(decoder_for(settings), snapshots, log, tallies, folder.vitals, 1)
 
 
 def test_the_metrics_pass_promtool_and_are_the_documented_ones(tmp_path):
@@ -58,7 +58,7 @@ def test_the_metrics_pass_promtool_and_are_the_documented_ones(tmp_path):
             learn({"features": {name: shift + rng.random()}, "label": rng.random()} for _ in range(1_500))
         # Lag is read only when a snapshot is due.
         eventually(lambda: learn(linear_events(1)) or worker.served().report.lag)
-        text = Metrics(worker, "eta").text().decode()
+        text = exposition([Metrics(worker, Latencies(tmp_path / "latencies"), "eta")]).decode()
     checked = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
 
@@ -122,12 +122,12 @@ def test_a_hundred_promotions_add_no_series_and_no_file(tmp_path, monkeypatch):
     winners = [genome(gene("linear", span=300 + n), gene("neighbours", span=3000 + n)) for n in range(100)]
     with ExitStack() as resources:
         learner, learn, worker = in_process(settings, resources)
-        metrics = Metrics(worker)
+        metrics = Metrics(worker, Latencies(tmp_path / "latencies"))
         learner.intake.searcher, core, sizes = Given(*winners), learner.intake.engine.core, []
         while core.totals.promotions < 100:
             core.plan.want(128)
             learn(linear_events(400, seed=len(sizes)))
-            sizes.append((metrics.text().count(b"\n"), len(list(tmp_path.rglob("*")))))
+            sizes.append((exposition([metrics]).count(b"\n"), len(list(tmp_path.rglob("*")))))
     assert core.totals.searches >= 100
     series, files = zip(*sizes[10:], strict=True)
     assert len(set(series)) == 1 and max(files[-30:]) <= max(files[:30])

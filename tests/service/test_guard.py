@@ -10,6 +10,7 @@ from pydantic import SecretStr
 from ensemble.labels import MAX_CLASSES
 from service.api import create_app
 from service.guard import Guard
+from service.metrics import Metrics
 from service.refusal import Refusal
 from tests.service.fuzzing import fuzz
 from tests.service.harness import Service, linear_events
@@ -80,7 +81,7 @@ def test_reading_needs_no_token_and_never_shows_it(service, stranger):
 
 
 def test_a_new_control_route_is_guarded_even_on_loopback():
-    app = create_app(None, Guard(SecretStr(TOKEN)))
+    app = create_app(Metrics(None, None), Guard(SecretStr(TOKEN)))
     app.post("/model/anything")(lambda: "done")
 
     async def status(**headers):

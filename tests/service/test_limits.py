@@ -28,7 +28,7 @@ EVENT = b'{"features": {"x": 1, "city": "Oslo"}, "label": 4}'
 
 
 def memory(service, field):
-    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    status = Path(f"/proc/{service.http_workers()[0]}/status").read_text()
     return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024
 
 

@@ -7,7 +7,6 @@ import shutil
 import signal
 import time
 from contextlib import closing, suppress
-from pathlib import Path
 
 import pytest
 
@@ -17,6 +16,7 @@ from service.errors import UserError
 from service.join import Join, JoinRules, JoinState
 from service.learner import learn
 from service.settings import ServeSettings
+from service.vitals import read_vitals
 from streams.embedded import EmbeddedSource
 from streams.events import Decoder
 from streams.log import Record
@@ -133,17 +133,13 @@ def test_a_killed_search_is_counted_and_no_process_outlives_its_parent(serve):
     assert service.stop(signal.SIGKILL) == -signal.SIGKILL and not service.processes()
 
 
-def test_a_learner_that_keeps_dying_ends_the_service(serve):
-    service = serve().launch()
+def test_a_learner_that_keeps_dying_ends_the_service(serve, tmp_path):
+    service = serve("--no-search").launch()
 
     def kill_learners():
-        for pid, parent in service.processes().items():
-            with suppress(OSError):
-                if (
-                    parent == service.process.pid
-                    and b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()
-                ):
-                    os.kill(pid, signal.SIGKILL)
+        if pid := read_vitals(tmp_path / "data" / "learner.json").pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         return service.process.poll() is not None
 
     eventually(kill_learners)

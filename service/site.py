@@ -1,0 +1,98 @@
+"""All of a service's models behind one port: each under `/models/NAME`, and a lone one at the root too."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+from fastapi import FastAPI, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.types import Receive, Scope, Send
+
+from service.api import create_app, guarded_app
+from service.guard import Guard
+from service.metrics import Metrics, exposition
+from service.model_routes import json_response
+from service.refusal import Refusal
+from service.worker import Worker
+
+_PREFIX = "/models/"
+
+
+class Site:
+    def __init__(self, exporters: Mapping[str, Metrics], guard: Guard) -> None:
+        self._apps = {name: create_app(exporter, guard) for name, exporter in exporters.items()}
+        self._index = _index(exporters, guard)
+        self._lone = next(iter(self._apps.values())) if len(self._apps) == 1 else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, app = scope["path"], self._index
+        if path.startswith(_PREFIX):
+            name, slash, rest = path.removeprefix(_PREFIX).partition("/")
+            if slash and name in self._apps:
+                app, scope["root_path"], scope["path"] = self._apps[name], _PREFIX + name, "/" + rest
+        elif self._lone and not path.startswith(("/models", "/v2")):
+            app = self._lone
+        await app(scope, receive, send)
+
+
+def _index(exporters: Mapping[str, Metrics], guard: Guard) -> FastAPI:
+    """The routes that are about all the models."""
+    app, workers = guarded_app(guard), {name: exporter.worker for name, exporter in exporters.items()}
+
+    def states() -> list[dict[str, Any]]:
+        return [_state(name, worker) for name, worker in workers.items()]
+
+    @app.get("/models")
+    async def models() -> Response:
+        """Each model, and why it cannot answer or learn, if it cannot."""
+        return json_response(states())
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """Every model's metrics."""
+        return Response(exposition(exporters.values()), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        """200 once every model has started or failed: a restart would mend nothing, and stop the rest."""
+        for worker in workers.values():
+            if not worker.vitals.failure:
+                worker.served()
+        return {"status": "ok"}
+
+    @app.get("/readyz")
+    async def readiness() -> dict[str, str]:
+        """200 once any model answers. Each has a `/readyz` of its own too."""
+        if all(state["not_ready"] for state in states()):
+            raise Refusal(503, "no model can answer yet; /models says why")
+        return {"status": "ready"}
+
+    @app.get("/", response_class=HTMLResponse)
+    async def index() -> Response:
+        """Links to the models' pages."""
+        items = "".join(
+            f'<li><a href="models/{state["name"]}/">{state["name"]}</a>: '
+            f"{escape(state['failure'] or state['not_ready'] or 'ready')}"
+            for state in states()
+        )
+        return HTMLResponse(
+            f'<!doctype html><title>Surefoot</title><link rel="icon" href="data:,"><ul>{items}</ul>'
+        )
+
+    @app.api_route("/{path:path}", methods=["GET", "POST"], include_in_schema=False)
+    async def elsewhere(path: str) -> Response:
+        name = path.removeprefix("models/")
+        if name != path and name in workers:
+            return RedirectResponse(f"{name}/")
+        raise Refusal(404, f"a model's routes are under /models/NAME/, where NAME is {', '.join(workers)}")
+
+    return app
+
+
+def _state(name: str, worker: Worker) -> dict[str, Any]:
+    try:
+        not_ready = worker.served().snapshot.not_ready
+    except Refusal as refusal:
+        not_ready = str(refusal)
+    return {"name": name, "not_ready": not_ready, "failure": worker.vitals.failure}

@@ -1,0 +1,128 @@
+"""Several models and several HTTP workers in one service."""
+
+import os
+import signal
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from service.errors import UserError
+from service.settings.models import load_models
+from tests.service.harness import eventually, linear_events
+
+FILE = """
+task = "regression"
+search = false
+[models.up]
+[models.down]
+[models.sign]
+task = "classification"
+[models.broken]
+"""
+
+
+def samples(service, name):
+    families = text_string_to_metric_families(service.http.get("/metrics").raise_for_status().text)
+    return [sample for family in families for sample in family.samples if sample.name == f"surefoot_{name}"]
+
+
+def by_model(service, name):
+    return {sample.labels["model"]: sample.value for sample in samples(service, name)}
+
+
+def test_each_model_has_its_own_routes_metrics_and_failures(command, tmp_path):
+    (config := tmp_path / "models.toml").write_text(FILE)
+    (damaged := tmp_path / "data" / "broken" / "checkpoints").mkdir(parents=True)
+    (damaged / f"{0:012}.checkpoint").write_text("rubbish")
+    service = command("serve", "--config", config, "--data-dir", tmp_path / "data").start()
+    http, signs = service.http, [{**event, "label": event["label"] > 0} for event in linear_events(300)]
+    for name, events in ("up", linear_events(100)), ("down", linear_events(200, slope=-3)), ("sign", signs):
+        assert http.post(f"/models/{name}/events", json=list(events)).status_code == 202
+    eventually(lambda: by_model(service, "events_learned_total") == {"up": 100, "down": 200, "sign": 300})
+
+    def answers():
+        rows = (http.get(f"/models/{name}/predict?x=1&city=Rome") for name in ("up", "down", "sign"))
+        return [row.json()["prediction"] for row in rows]
+
+    assert answers() == [pytest.approx(3, abs=0.3), pytest.approx(-3, abs=0.3), True]
+    refusal = http.get("/models/broken/predict?x=1")
+    assert refusal.status_code == 503 and "no checkpoint" in refusal.json()["detail"]
+    assert by_model(service, "learner_up") == {"up": 1, "down": 1, "sign": 1, "broken": 0}
+    assert [model["name"] for model in http.get("/models").json() if model["failure"]] == ["broken"]
+    for path in ("/predict?x=1", "/models/sideways/predict?x=1"):
+        assert (lost := http.get(path)).status_code == 404 and "up, down, sign" in lost.json()["detail"]
+    for path in ("/", "/readyz", "/models/up", "/models/up/docs", "/models/up/incidents"):
+        assert http.get(path, follow_redirects=True).status_code == 200, path
+
+    before = answers()
+    os.kill(http.get("/models/up/status").json()["learner"]["pid"], signal.SIGKILL)
+    assert answers() == before
+    eventually(lambda: by_model(service, "learner_restarts_total")["up"])
+    assert by_model(service, "learner_restarts_total")["down"] == 0
+    assert service.stop() == 0
+
+
+def test_workers_share_the_requests_and_their_metrics_add_up(serve):
+    service = serve("--no-search", "--workers", 3, "--name", "eta").start()
+    service.send(linear_events(100))
+    service.learned(100)
+    workers = eventually(lambda: len(found := service.http_workers()) == 3 and found)
+
+    def ask(times):
+        """Each on a new connection, which any worker may get."""
+        for _ in range(times):
+            url, once = service.http.base_url, {"headers": {"connection": "close"}}
+            service.http.get(url.join("/models/eta/readyz"), **once).raise_for_status()
+            assert service.http.get("/predict?x=1", **once).status_code == 200
+            assert service.http.post("/events", content=b"{oops", **once).status_code == 422
+
+    def counted():
+        service.http.get("/healthz", headers={"connection": "close"})
+        counts = samples(service, "request_duration_seconds_count")
+        (asked,) = [s.value for s in counts if (s.labels["route"], s.labels["status"]) == ("/predict", "2xx")]
+        return asked, by_model(service, "events_rejected_total")["eta"]
+
+    eventually(
+        lambda: all(
+            httpx.get(service.http.base_url.join("/readyz"), trust_env=False).is_success for _ in range(20)
+        )
+    )
+    ask(30)
+    assert {counted() for _ in range(10)} == {(30, 30)}
+    service.http.get("/healthz", headers={"connection": "close"})
+    os.kill(workers[0], signal.SIGKILL)
+    eventually(lambda: len(found := service.http_workers()) == 3 and workers[0] not in found)
+    eventually(
+        lambda: all(
+            httpx.get(service.http.base_url.join("/readyz"), trust_env=False).is_success for _ in range(20)
+        )
+    )
+    ask(10)
+    assert counted() == (40, 40)
+    assert service.stop() == 0
+
+
+def test_a_models_table_beats_what_is_shared_and_only_picks_some(tmp_path):
+    (config := tmp_path / "models.toml").write_text(FILE)
+    up, sign = load_models({"only": "sign, up", "seed": "4", "data_dir": tmp_path}, config)
+    assert (up.name, up.task, up.seed, up.data_dir) == ("up", "regression", 4, tmp_path / "up")
+    assert (sign.task, sign.search) == ("classification", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[models.a]\nport = 1", "models.a: port is not a setting of one model"),
+        ("[models.a]\ntaks = 1", "models.a: no such setting: 'taks'"),
+        ("[models.a]\nseed = -1", "models.a: seed -1"),
+        ('[models."../a"]', "name '../a'"),
+        ("models = 3", "a table for each model"),
+        ('only = "b"\n[models.a]', "no model 'b'"),
+        ('kafka = "k:1"\ntopic = "t"\n[models.a]\n[models.b]', "two models have the topic t"),
+    ],
+)
+def test_a_wrong_file_is_refused_by_name(text, cause, tmp_path):
+    (config := tmp_path / "models.toml").write_text(text)
+    with pytest.raises(UserError, match=cause):
+        load_models({"task": "regression"}, config)
