@@ -13,7 +13,6 @@ import msgspec
 
 from ensemble import Batch, Engine, News, Rows, warm_up
 from ensemble.scores import pooled
-from ga import Searches
 from service import page, recovery
 from service.errors import UserError
 from service.modelling import default_label, new_engine
@@ -22,7 +21,7 @@ from service.progress import RejectedRows, progress
 from service.replay_outputs import check_outputs, writing
 from service.replay_scores import ClassificationScores, RegressionScores
 from service.report import Totals
-from service.searching import search_method
+from service.searching import open_searches
 from service.settings import ReplaySettings
 from service.story import Story
 from service.time_order import TimeOrder
@@ -123,14 +122,14 @@ def infer_task(file: EventFile) -> Task:
 def _play(
     settings: ReplaySettings, file: EventFile, run: _Run, output: PredictionsFile | None
 ) -> dict[str, Any]:
-    engine, task, method = run.engine, run.engine.task, search_method(settings)
+    engine, task = run.engine, run.engine.task
     default = default_label(settings, task)
     scores = RegressionScores() if task == "regression" else ClassificationScores(engine.labels)
     rejected, order = RejectedRows(), TimeOrder(engine.horizon)
     events = 0
     with progress("Replaying", file) as advance, ExitStack() as stack:
         warm_up()
-        searches = stack.enter_context(Searches(wait=True, method=method)) if settings.search else None
+        searches = stack.enter_context(open_searches(settings, wait=True)) if settings.search else None
         started = time.perf_counter()
         for batch in file.batches(task):
             given = batch.labels if default is None else [default if y is None else y for y in batch.labels]
