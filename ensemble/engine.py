@@ -1,7 +1,6 @@
 """The one engine behind `replay`, `serve` and the Python estimators: events in, predictions out."""
 
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct, structs
@@ -9,7 +8,7 @@ from msgspec import Struct, structs
 from ensemble import schedule
 from ensemble.adaptation import Adaptation
 from ensemble.arrays import Floats, Ints
-from ensemble.batch import Batch, Label, Predictions, Task, Ticket
+from ensemble.batch import Batch, Label, Predictions, Task
 from ensemble.commands import Command
 from ensemble.decision import NO_THRESHOLD
 from ensemble.defaults import default_genome, series_genome
@@ -18,34 +17,18 @@ from ensemble.features.table import Features
 from ensemble.genome import Genome
 from ensemble.labels import Labels
 from ensemble.news import News, Outcome
-from ensemble.rows import LARGEST, Rows
-from ensemble.schedule import Schedule
+from ensemble.playing import Playing
+from ensemble.rows import Rows
 from ensemble.searching import Searcher
-from ensemble.sheet import Sheet, widen
+from ensemble.sheet import widen
 from ensemble.snapshot import Snapshot
 from ensemble.state import clone
 from ensemble.status import Status
-from ensemble.tape import NO_LABELS, Tape
+from ensemble.tape import NO_LABELS
 from ensemble.waiting import Held
 
 MAX_LABEL_DELAY = 100_000
 MAX_HELD = 250_000
-_STALE, _YOUNG = 1024, 4096
-
-
-@dataclass(slots=True)
-class _Work:
-    """A batch on its way through the engine."""
-
-    batch: Batch
-    schedule: Schedule
-    waiting: dict[int, Ticket]
-    """By slot."""
-    foretold: Floats
-    step: int = 0
-    row: int = 0
-    answers: list[Floats] = field(default_factory=list)
-    news: News = field(default_factory=News)
 
 
 class Engine(Struct):
@@ -102,9 +85,11 @@ class Engine(Struct):
         held = self.held.oldest_labels(rows)
         plan = schedule.plan(steps, labels, rows, len(tickets), self.label_delay, held, len(self.held))
         waiting = dict(enumerate([*tickets, *self.held.release(plan.released)], rows))
-        work = _Work(batch, plan, waiting, foretold)
+        work = Playing(
+            self.core, self.labels, bool(self.withheld), self._decision, batch, plan, waiting, foretold
+        )
         while work.step < len(plan.slots):
-            self._advance(work, searcher)
+            work.advance(searcher)
         self.held.hold([waiting.pop(slot) for slot in plan.held_slots.tolist()], plan.held_labels)
         if self.embargo and moved:
             for row, entry in moved.held:
@@ -127,96 +112,6 @@ class Engine(Struct):
             self.core.search(searcher)
         self.core.tell(news)
         return news
-
-    def _advance(self, work: _Work, searcher: Searcher | None) -> None:
-        """Run the batch up to the next review, new class or new feature, and then attend to that."""
-        core, plan, rows = self.core, work.schedule, work.batch.rows
-        model, features, learned = core.model, core.model.features, core.history.count
-        targets, review, label = features.targets(rows), core.due, plan.labels[work.step]
-        if not core.inputs.room and label != label:
-            core.look(work.news)
-        room = min(len(rows) - work.row, core.inputs.room, features.timeline.make_room())
-        last = features.first_novel(rows, targets, work.row, work.row + room)
-        sampling = core.learned, model.balance.common, model.balance.weight
-        cut = schedule.Cut(
-            *schedule.cut(
-                plan.slots,
-                plan.labels,
-                work.step,
-                work.row,
-                last,
-                review - learned,
-                model.classes,
-                learned,
-                sampling,
-            )
-        )
-        if len(cut.rows):
-            self._play(cut, targets, work)
-        elif label == label:
-            core.widen(int(label) + 1)
-        else:
-            core.set_columns([*features.columns, *features.novel_columns(rows, work.row)])
-        if core.history.count == review:
-            core.review(searcher, work.news)
-
-    def _play(self, cut: schedule.Cut, targets: Ints, work: _Work) -> None:
-        """Run one tape through the features, the members and the aggregators."""
-        core, model, plan, old = self.core, self.core.model, work.schedule, len(cut.earlier)
-        given = Tape(cut.rows, plan.labels[work.step : work.step + len(cut.rows)], old)
-        sheet = Sheet.blank(model.layout, old + len(cut.known))
-        if old:
-            self._load(sheet, [work.waiting.pop(slot) for slot in cut.earlier.tolist()])
-        sheet.numbers[old:], sheet.known[old:] = plan.marks[work.row : work.row + len(cut.known)], cut.known
-        model.features.fill(work.batch.rows, work.foretold, targets, work.row, given, sheet.x, sheet.numbers)
-        tape, weights = model.features.in_units(given, sheet.x)
-        sampled = tape if len(cut.learning) == cut.labels else tape.learning_only(cut.learning)
-        model.run(sheet, self._refreshed(sampled, sheet))
-        answers = model.answers(sheet, old)
-        work.answers.append(answers * np.nan if self.withheld else answers)
-        self._note_served(sheet, old, work)
-        if len(cut.unlabelled):
-            tickets = sheet.tickets(cut.unlabelled + old)
-            work.waiting.update(zip((cut.unlabelled + work.row).tolist(), tickets, strict=True))
-        work.step, work.row = work.step + len(cut.rows), work.row + len(cut.known)
-        if len(cut.known):
-            core.inputs.add(sheet.x[old:])
-            core.time = work.batch.time_of(work.row - 1)
-        if cut.labels:
-            core.learned += cut.labels
-            core.scores.score(sheet.outputs, given, model.classify, self._decision())
-            core.remember(sheet, tape, cut.learning, weights)
-
-    def _refreshed(self, tape: Tape, sheet: Sheet) -> Tape:
-        """Under a long delay, the first labels are of rows that a far younger model predicted, or none did.
-
-        The aggregator would learn nothing true from those, so the members predict them again. The answer
-        that was served stays the one that is scored.
-        """
-        review, known = self.core.due, sheet.known[: tape.first_new]
-        young = min(_YOUNG, review - _STALE, review // 2)
-        return tape.predicting_again(known < young) if len(known) and known.min() < young else tape
-
-    def _load(self, sheet: Sheet, tickets: list[Ticket]) -> None:
-        start, features = 0, self.core.model.features
-        for _, alike in groupby(tickets, lambda ticket: ticket.layout):
-            group = list(alike)
-            had, rows = sheet.load(start, group), slice(start, start + len(group))
-            if had is not sheet.layout:
-                features.backfill(sheet.x[rows], sheet.numbers[rows], had.columns)
-            start = rows.stop
-
-    def _note_served(self, sheet: Sheet, first: int, work: _Work) -> None:
-        """The answer to score is the model's own, unless a snapshot has already given one."""
-        served = sheet.outputs[first:, 0]
-        served[:] = work.answers[-1][:, : served.shape[1]]
-        for row in range(len(served)) if work.batch.served else ():
-            answer = work.batch.served.get(work.row + row)
-            if isinstance(answer, int | float):
-                served[row] = np.nan if self.labels.classify else min(max(answer, -LARGEST), LARGEST)
-            elif answer is not None and self.labels.classify:
-                chances = {self.labels.place(label): chance for label, chance in answer}
-                served[row] = [chances.get(place, 0.0) for place in range(served.shape[1])]
 
     def _run_without(
         self, batch: Batch, dropped: set[int], rejected: list[tuple[int, str]], searcher: Searcher | None
