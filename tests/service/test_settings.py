@@ -1,9 +1,11 @@
+import re
 import socket
 import subprocess
 import sys
 
 import pytest
 
+from docs.build_settings import PAGE, page
 from ensemble.engine import MAX_LABEL_DELAY
 from service.cli import COMMANDS, main
 from service.settings import ReplaySettings, ServeSettings, flag_of, load
@@ -51,10 +53,11 @@ def test_help_describes_every_setting(name, capsys):
         assert "".join(field.description.split()) in text
 
 
-def test_the_manual_lists_every_setting_of_serve(pytestconfig):
-    manual = "".join(page.read_text() for page in (pytestconfig.rootpath / "docs").glob("*.md"))
-    flags = [flag_of(ServeSettings, name).name.rpartition("/")[2] for name in ServeSettings.model_fields]
-    assert [flag for flag in flags if f"`{flag}" not in manual] == []
+def test_the_manual_lists_every_setting_as_it_is_declared():
+    manual = PAGE.read_text()
+    assert manual == page(), "run `python docs/build_settings.py`"
+    flags = {flag_of(kind, name).name for kind, _, _ in COMMANDS.values() for name in kind.model_fields}
+    assert flags == set(re.findall(r"^\| `([^ `]+)", manual, re.MULTILINE))
 
 
 def test_the_command_line_imports_nothing_heavy():
@@ -70,7 +73,7 @@ def test_the_command_line_imports_nothing_heavy():
         ("serve --task ranking", "--task 'ranking'"),
         ("serve --task regression --port 70000", "--port '70000'"),
         ("serve --task regression --label-delay -1", "--label-delay '-1'"),
-        (f"serve --task regression --label-delay {MAX_LABEL_DELAY + 1}", f"equal to {MAX_LABEL_DELAY}"),
+        (f"serve --task regression --label-delay {MAX_LABEL_DELAY + 1}", f"to {MAX_LABEL_DELAY:,} rows"),
         ("serve --task regression --checkpoint-interval nan", "--checkpoint-interval 'nan'"),
         ("serve --task regression --topic events", "--kafka and --topic go together"),
         ("serve --task regression --colour red", "--colour"),
