@@ -27,6 +27,9 @@ SMOOTHING = 0.003
 """Added to a probability before its logarithm is taken."""
 LONG = 2000
 """A blend with a longer memory than this has calmer stackers, which trust more extreme probabilities."""
+STEADY_SHARES = (0.03, 0.02, 0.75, 0.2)
+"""The experts' fixed shares in the longest blends of classes. A rare class has too few rows to learn them
+from, and an average blurs the order of the highest probabilities."""
 
 
 class Blend(Struct):
@@ -44,11 +47,15 @@ class Blend(Struct):
 
     @classmethod
     def new(cls, classify: bool, inputs: int, memory: int) -> "Blend":
+        rates = np.append(np.array([1, 30, 4]).clip(max=memory / 2) / memory, min(1.0, LONG / memory) ** 2)
+        experts = np.full(EXPERTS, 1 / EXPERTS if classify else np.nan)
+        if classify and memory > 4 * LONG:
+            rates[2], experts = 0.0, np.array(STEADY_SHARES)
         return cls(
             classify,
-            np.append(np.array([1, 30, 4]).clip(max=memory / 2) / memory, min(1.0, LONG / memory) ** 2),
+            rates,
             np.full((2, inputs), 1 / inputs if classify else np.nan),
-            np.full(EXPERTS, 1 / EXPERTS if classify else np.nan),
+            experts,
             np.full((2, inputs), 0.8 / inputs if classify else 0.0),
             np.array([np.eye(inputs) * 0.02] * 2),
             np.zeros(6),
@@ -76,7 +83,8 @@ class Blend(Struct):
 
     def inherit(self, other: "Blend", mine: Ints, theirs: Ints) -> None:
         """Take over another's record of some inputs. The rest start middling, with no say in a stack."""
-        self.expert_merits, self.totals = other.expert_merits.copy(), other.totals.copy()
+        self.expert_merits = other.expert_merits.copy() if self.rates[2] else self.expert_merits
+        self.totals = other.totals.copy()
         self.totals[COUNT] = min(self.totals[COUNT], 200)  # young again, so that it soon knows the new ones
         if not self.classify:
             self.merits[:] = np.sort(other.merits)[:, other.merits.shape[1] // 2, None]
@@ -235,9 +243,9 @@ def _run(
         young = 1 / (totals[COUNT] + 40) if classify else 2 / (totals[COUNT] + 1)
         _credit(classify, merits[0], max(rates[0], young), cap, outputs, row, inputs, label)
         _credit(classify, merits[1], max(rates[1] * novelty**0.5, young), cap, outputs, row, inputs, label)
-        _credit(
-            classify, expert_merits, max(rates[2] * novelty**0.5, young), cap, outputs, row, experts, label
-        )
+        if rates[2]:
+            pace = max(rates[2] * novelty**0.5, young)
+            _credit(classify, expert_merits, pace, cap, outputs, row, experts, label)
         if step == 0 or rows[step - 1] != row or not math.isnan(labels[step - 1]):
             _evidence(classify, outputs, row, inputs, head + SLOW, SMOOTHING * rates[3], evidence)
         for s in range(2):
