@@ -1,9 +1,9 @@
 """The model at one moment, for answering. Nothing that is asked of a snapshot changes it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -25,6 +25,10 @@ class Review(NamedTuple):
     unknown: list[str]
     missing: list[str]
     problems: list[str]
+
+
+SOUND = Review([], [], [])
+"""The review of every row that has just the model's features, each with a usable value."""
 
 
 class Snapshot(Struct, dict=True):
@@ -55,17 +59,39 @@ class Snapshot(Struct, dict=True):
         # Columns are sorted by kind, so a feature's text column comes after its numeric one.
         return {c.feature: c.kind == Kind.CATEGORY for c in self.model.features.columns if c.given}
 
+    @cached_property
+    def _names(self) -> tuple[list[str], list[str]]:
+        """The features that take only numbers, and those that take text."""
+        known = self._takes_text
+        return [name for name in known if not known[name]], [name for name in known if known[name]]
+
     def review(self, record: Mapping[str, Value]) -> Review:
-        known, unknown, problems, present = self._takes_text, [], [], set()
-        for name, value in record.items():
+        known, (numeric, textual) = self._takes_text, self._names
+        doubtful: Iterable[str] = record
+        expected: Iterable[str] = known
+        if record.keys() == known.keys() and _are_finite(map(record.get, numeric)):
+            if not textual:
+                return SOUND
+            doubtful = expected = textual
+        unknown, problems, present = [], [], set()
+        for name in doubtful:
             if name not in known:
                 unknown.append(name)
-            elif isinstance(cell := read(value), str):
+            elif isinstance(cell := read(record[name]), str):
                 present.add(name)
                 if not known[name]:
                     problems.append(f'{name}: "{cell[:60]}" is not a number')
             elif math.isinf(cell):
-                problems.append(f'{name}: "{str(value)[:60]}" is not a finite number')
+                problems.append(f'{name}: "{str(record[name])[:60]}" is not a finite number')
             elif cell == cell:
                 present.add(name)
-        return Review(unknown, [name for name in known if name not in present], problems)
+        missing = [name for name in expected if name not in present]
+        return Review(unknown, missing, problems) if unknown or missing or problems else SOUND
+
+
+def _are_finite(values: Iterable[Any]) -> bool:
+    """A quick test, which only values that `read` takes as finite numbers pass."""
+    try:
+        return math.isfinite(sum(map(float, values)))
+    except (TypeError, ValueError, OverflowError):
+        return False

@@ -13,8 +13,8 @@ class Absences:
 
     def note(self, missing: Sequence[str]) -> None:
         """Take the model's features that one more row lacked."""
-        runs = self._runs
-        self._runs = {name: runs.get(name, 0) + 1 for name in missing}
+        if (runs := self._runs) or missing:
+            self._runs = {name: runs.get(name, 0) + 1 for name in missing}
 
     def never_sent(self, presence: Mapping[str, float]) -> list[str]:
         """`presence` has each feature's share of the labelled rows. It takes 20 rows at least."""

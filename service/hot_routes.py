@@ -3,9 +3,7 @@
 import asyncio
 import codecs
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import parse_qsl
 
 import msgspec
 from pydantic_core import from_json
@@ -15,9 +13,9 @@ from service.bodies import Bodies, check_values
 from service.guard import Guard
 from service.latencies import Latencies
 from service.limits import SMALL_BODY_BYTES
+from service.queries import parse_query
 from service.refusal import Refusal
 from service.worker import Scored, Worker
-from streams.values import quoted
 
 _INLINE_OBJECTS = 1_000
 _WRITING_THREADS = 6
@@ -68,14 +66,7 @@ class HotRoutes:
         self._latencies.observe(scope["path"], status, time.perf_counter() - start)
 
     async def _predict_query(self, scope: Scope, receive: Receive) -> tuple[int, object]:
-        try:
-            pairs = parse_qsl(scope["query_string"].decode(), keep_blank_values=True, errors="strict")
-        except UnicodeDecodeError:
-            raise Refusal(400, "the query is not UTF-8") from None
-        record = dict(pairs)
-        if len(record) < len(pairs):
-            ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
-            raise Refusal(422, f"{quoted(name)} is given more than once")
+        record = parse_query(scope["query_string"])
         return await self._answer(scope, self._worker.predict([record], numbered=False), many=False)
 
     async def _predict_body(self, scope: Scope, receive: Receive) -> tuple[int, object]:

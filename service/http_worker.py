@@ -2,23 +2,30 @@
 
 import os
 import socket
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import uvicorn
 
-from service.connections import Connection
 from service.decoding import decoder_for
 from service.folder import DataFolder
 from service.guard import Guard
 from service.latencies import Latencies
 from service.limits import DRAIN_SECONDS
 from service.metrics import Metrics
+from service.queries import Queries
 from service.settings import ServeSettings
+from service.shortcut import Shortcut
 from service.site import Site
 from service.snapshots import SnapshotReader, following
 from service.tallies import Tallies
 from service.wiring import open_writer
 from service.worker import Worker
+
+_SWITCH_SECONDS = 0.0001
+"""Each kernel of a prediction lets go of the GIL, and a thread at work on a large request then keeps it this
+long. Python's default is 5 ms."""
 
 
 class _Server(uvicorn.Server):
@@ -29,10 +36,11 @@ class _Server(uvicorn.Server):
 
 
 def work(models: Sequence[ServeSettings], number: int, listener: socket.socket) -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
     exporters = {model.name: _exporter(model, number) for model in models}
     config = uvicorn.Config(
         Site(exporters, Guard(models[0].token)),
-        http=Connection,
+        http=partial(Shortcut, _shortcuts(exporters)),  # type: ignore[arg-type]
         lifespan="off",
         log_config=None,
         access_log=False,
@@ -42,6 +50,13 @@ def work(models: Sequence[ServeSettings], number: int, listener: socket.socket) 
     )
     with following([exporter.worker.snapshots for exporter in exporters.values()]):
         _Server(config).run([listener])
+
+
+def _shortcuts(exporters: Mapping[str, Metrics]) -> dict[str, Queries]:
+    routes = {f"/models/{name}/predict": Queries(e.worker, e.latencies) for name, e in exporters.items()}
+    if len(routes) == 1:
+        (routes["/predict"],) = routes.values()
+    return routes
 
 
 def _exporter(model: ServeSettings, number: int) -> Metrics:

@@ -8,6 +8,7 @@ import msgspec
 
 from ensemble import Answer, Predictions, Review, Snapshot
 from ensemble.labels import Labels
+from ensemble.snapshot import SOUND
 from service.absences import Absences
 from service.answers import Prediction, answers_of
 from service.backlog import Backlog
@@ -87,6 +88,7 @@ class Worker:
             width = len(report.model.features) + len(snapshot.classes or ())
             check_count(len(records), "rows for a model this wide", MAX_ANSWER_CELLS // max(1, width))
         rows, reviews, characters = [], [], 0
+        sound_characters = sum(map(len, report.model.features)) if numbered else 0
         for index, record in enumerate(records):
             try:
                 row, review = self._check(record, snapshot)
@@ -95,17 +97,15 @@ class Worker:
             rows.append(row)
             reviews.append(review)
             if numbered:
-                characters += sum(map(len, row.features or ())) + sum(map(len, review.missing))
+                if review is SOUND:
+                    characters += sound_characters
+                else:
+                    characters += sum(map(len, row.features or ())) + sum(map(len, review.missing))
                 if characters > MAX_NAME_CHARACTERS:
                     raise too_large(f"the rows' feature names have over {MAX_NAME_CHARACTERS:,} characters")
 
-        known = list(map(_without_unknown, rows, reviews))
-        predictions = None if snapshot.not_ready or not rows else snapshot.predict(rows_of(known))
-        scored = Scored(answers_of(predictions) if predictions else [], snapshot.not_ready, [], [])
-        for answer, row, review in zip(scored.answers, rows, reviews, strict=False):
-            answer.id, answer.model_version = row.id, version
-            answer.unknown, answer.missing = review.unknown, review.missing
-            self.absences.note(review.missing)
+        predictions, answers = self._score(version, snapshot, rows, reviews)
+        scored = Scored(answers, snapshot.not_ready, [], [])
         # A row with an id is logged even before the first model, or its label could never make one.
         for index, row in enumerate(rows):
             if row.id is not None:
@@ -115,6 +115,27 @@ class Worker:
                     raise _bad_row(error, index, numbered) from None
                 scored.ids.append(row.id)
         return scored
+
+    def predict_plain(self, records: Sequence[Any]) -> list[Prediction | None]:
+        """Score the rows of unrelated requests. None for each row that `predict` would log or refuse."""
+        results: list[Prediction | None] = [None] * len(records)
+        served = self.snapshots.served
+        if served is None or served.snapshot.not_ready:
+            return results
+        places, rows, reviews = [], [], []
+        for place, record in enumerate(records):
+            try:
+                row, review = self._check(record, served.snapshot)
+            except BadEvent:
+                continue
+            if row.id is None:
+                places.append(place)
+                rows.append(row)
+                reviews.append(review)
+        _, answers = self._score(served.version, served.snapshot, rows, reviews)
+        for place, answer in zip(places, answers, strict=True):
+            results[place] = answer
+        return results
 
     def take(self, body: bytes) -> Receipt:
         """Append a request's sound events to the log, and say why each other one was left out."""
@@ -186,6 +207,8 @@ class Worker:
         row = self._decoder.row(record)
         features = row.features or {}
         review = snapshot.review(features)
+        if review is SOUND:
+            return row, review
         if review.problems:
             raise BadEvent("; ".join(review.problems))
         if features and len(review.unknown) == len(features) and not snapshot.not_ready:
@@ -194,6 +217,20 @@ class Worker:
             )
             raise BadEvent(f"the model has none of the features {sent}; it has {known}")
         return row, review
+
+    def _score(
+        self, version: int, snapshot: Snapshot, rows: list[Event], reviews: list[Review]
+    ) -> tuple[Predictions | None, list[Prediction]]:
+        if snapshot.not_ready or not rows:
+            return None, []
+        predictions = snapshot.predict(rows_of(list(map(_without_unknown, rows, reviews))))
+        answers = answers_of(predictions)
+        for answer, row, review in zip(answers, rows, reviews, strict=True):
+            answer.id, answer.model_version = row.id, version
+            if review is not SOUND:
+                answer.unknown, answer.missing = review.unknown, review.missing
+            self.absences.note(review.missing)
+        return predictions, answers
 
     def _logged(self, row: Event, predictions: Predictions | None, index: int) -> bytes:
         answer: Answer | None = None

@@ -2,6 +2,7 @@ import json
 import math
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -59,6 +60,16 @@ def test_get_and_post_give_the_same_answers(service):
     many = service.http.post("/predict", json=[row, {"x": -1, "city": "Rome"}] * 1_000).json()
     assert [answer["prediction"] for answer in many] == pytest.approx([4, -3] * 1_000, abs=0.3)
     assert service.http.post("/predict", json=[]).json() == []
+
+
+def test_requests_at_once_get_their_own_answers(service):
+    queries = [{"x": "abc" if number % 5 == 0 else number / 100, "city": "Oslo"} for number in range(200)]
+    with ThreadPoolExecutor(16) as threads:
+        responses = list(threads.map(lambda row: service.http.get("/predict", params=row), queries))
+    for row, response in zip(queries, responses, strict=True):
+        posted = service.http.post("/predict", json=row)
+        assert (response.status_code, response.json()) == (posted.status_code, posted.json())
+        assert response.headers.keys() == posted.headers.keys()
 
 
 def test_extreme_predictions_leave_the_same_model(trained, tmp_path):
