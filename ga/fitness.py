@@ -1,6 +1,8 @@
 """The paper's equation 2, measured on stored history."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
@@ -28,6 +30,9 @@ GROUP = 4
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 Key = tuple[frozenset[Gene], Gene]
 
+unwanted = threading.Event()
+"""Set in a worker process whose search has been superseded, which then ends early."""
+
 
 def equation_2(
     now: float, later: float, now_weight: float = NOW_WEIGHT, drift_weight: float = DRIFT_WEIGHT
@@ -45,12 +50,19 @@ class Fitness:
     """Scores genomes on a backtest whose first half is "now" and whose second is one horizon later.
 
     Given a `yardstick`, it charges for an ensemble's running cost against the yardstick's, and gives
-    up early on genes that are far worse than the yardstick's members.
+    up early on genes that are far worse than the yardstick's members. `member_pass` stands in for the
+    backtest's own, to make the passes elsewhere.
     """
 
     def __init__(
-        self, backtest: Backtest, budget: float, yardstick: Genome | None = None, spread: Map = map
+        self,
+        backtest: Backtest,
+        budget: float,
+        yardstick: Genome | None = None,
+        spread: Map = map,
+        member_pass: Callable[..., MemberPass] | None = None,
     ) -> None:
+        self._member_pass = member_pass or backtest.member_pass
         self.backtest, self.budget, self.work, self._spread = backtest, budget, 0.0, spread
         self.baseline = float(backtest.baseline().mean()) + 1e-100
         self.passes: dict[Gene, MemberPass] = {}
@@ -82,8 +94,10 @@ class Fitness:
         return [self.scores.get(_key(genome), WORST) for genome in genomes]
 
     def _run(self, genes: Sequence[Gene]) -> None:
+        if unwanted.is_set():
+            raise CancelledError
         new = [gene for gene in dict.fromkeys(genes) if gene not in self.passes]
-        passes = list(self._spread(partial(self.backtest.member_pass, limits=self._limits), new))
+        passes = list(self._spread(partial(self._member_pass, limits=self._limits), new))
         self.passes.update(zip(new, passes, strict=True))
         self.work += sum(one.work for one in passes)
 

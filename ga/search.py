@@ -1,12 +1,13 @@
 """One search, from the engine's request to a winner."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
-from ensemble.backtest import Backtest
+from ensemble.backtest import Backtest, MemberPass
 from ensemble.defaults import default_genome
 from ensemble.genome import Genome
 from ensemble.searching import SearchRequest
@@ -42,11 +43,22 @@ def refinement(request: SearchRequest) -> tuple[Space, list[Genome]]:
 
 
 def search(request: SearchRequest, budget: float = BUDGET) -> Genome:
+    return refine(request, budget, backtest_for(request), min(GROUP, os.cpu_count() or 1))
+
+
+def refine(
+    request: SearchRequest,
+    budget: float,
+    backtest: Backtest,
+    threads: int,
+    member_pass: Callable[..., MemberPass] | None = None,
+) -> Genome:
+    """Neither the number of threads nor where the members' passes are made changes the winner."""
     (space, seeds), rng = refinement(request), np.random.default_rng([request.seed, request.history.count])
     # The kernels release the interpreter's lock, so threads share one history and one cache.
-    with ThreadPoolExecutor(min(GROUP, os.cpu_count() or 1)) as threads:
+    with ThreadPoolExecutor(threads) as pool:
         fitness = Fitness(
-            backtest_for(request), budget * request.effort, default_genome(space.task), threads.map
+            backtest, budget * request.effort, default_genome(space.task), pool.map, member_pass
         )
         return evolve(space, fitness, seeds, REFINING, rng)[0]
 

@@ -1,5 +1,6 @@
 """Calling a running service, for the commands that feed or control one."""
 
+import re
 import sys
 import time
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from streams.values import number
 T = TypeVar("T")
 _TIMEOUT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 60
+_EVENTS_ROUTE = re.compile(r"(?<!/models)/events$")  # a model may be named events
 
 
 class Client:
@@ -30,7 +32,7 @@ class Client:
 
     def request(self, method: str, route: str, **parts: Any) -> httpx.Response:
         """Only a 429 is retried. After a lost answer, events without an id might be learned twice."""
-        address = self._url.rstrip("/").removesuffix("/events") + route
+        address = _EVENTS_ROUTE.sub("", self._url.rstrip("/")) + route
         while True:
             try:
                 response = self._http.request(method, address, **parts)

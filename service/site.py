@@ -1,6 +1,7 @@
 """All of a service's models behind one port: each under `/models/NAME`, and a lone one at the root too."""
 
 from collections.abc import Mapping
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -11,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from service.api import create_app, guarded_app
 from service.guard import Guard
+from service.inference.routes import inference_app
 from service.metrics import Metrics, exposition
 from service.model_routes import json_response
 from service.refusal import Refusal
@@ -23,6 +25,7 @@ class Site:
     def __init__(self, exporters: Mapping[str, Metrics], guard: Guard) -> None:
         self._apps = {name: create_app(exporter, guard) for name, exporter in exporters.items()}
         self._index = _index(exporters, guard)
+        self._inference = inference_app(exporters, guard, partial(_check_ready, exporters))
         self._lone = next(iter(self._apps.values())) if len(self._apps) == 1 else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -31,8 +34,12 @@ class Site:
             name, slash, rest = path.removeprefix(_PREFIX).partition("/")
             if slash and name in self._apps:
                 app, scope["root_path"], scope["path"] = self._apps[name], _PREFIX + name, "/" + rest
-        elif self._lone and not path.startswith(("/models", "/v2")):
+        elif path == "/v2" or path.startswith("/v2/"):
+            app = self._inference
+        elif self._lone and path != "/models":
             app = self._lone
+        elif path == "/predict":
+            app = self._apps.get("default", app)
         await app(scope, receive, send)
 
 
@@ -64,8 +71,7 @@ def _index(exporters: Mapping[str, Metrics], guard: Guard) -> FastAPI:
     @app.get("/readyz")
     async def readiness() -> dict[str, str]:
         """200 once any model answers. Each has a `/readyz` of its own too."""
-        if all(state["not_ready"] for state in states()):
-            raise Refusal(503, "no model can answer yet; /models says why")
+        _check_ready(exporters)
         return {"status": "ready"}
 
     @app.get("/", response_class=HTMLResponse)
@@ -88,6 +94,11 @@ def _index(exporters: Mapping[str, Metrics], guard: Guard) -> FastAPI:
         raise Refusal(404, f"a model's routes are under /models/NAME/, where NAME is {', '.join(workers)}")
 
     return app
+
+
+def _check_ready(exporters: Mapping[str, Metrics]) -> None:
+    if all(_state(name, exporter.worker)["not_ready"] for name, exporter in exporters.items()):
+        raise Refusal(503, "no model can answer yet; /models says why")
 
 
 def _state(name: str, worker: Worker) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from service.settings.http import ClientSettings
 
 class ControlSettings(ClientSettings):
     url: Annotated[Name, Flag("URL")] = Field(
-        "http://127.0.0.1:8000", description="The address of a running service."
+        "http://127.0.0.1:8000",
+        description="The address of a running service, or of its model: URL/models/NAME.",
     )
     json_output: Annotated[bool, Flag(name="--json")] = Field(
         False, description="Print the service's answer as JSON."

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from service.settings.base import BackendName, Flag, Seed, Settings
+from service.settings.cluster import Dask
 from service.settings.kafka import KafkaSettings
 
 
@@ -73,4 +74,5 @@ class StudySettings(Settings):
         Path("surefoot-study"), description="The folder for results. A study goes on from what it holds."
     )
     workers: Annotated[int, Flag("N")] = Field(2, ge=1, le=256, description="The runs to make at once.")
+    dask: Dask = None
     seed: Seed = 0

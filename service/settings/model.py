@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from service.settings.base import Flag, Name, Seed, Settings
+from service.settings.cluster import Dask
 from service.settings.values import Duration, RowsOrDuration, Scalar
 
 
@@ -44,6 +45,7 @@ class ModelSettings(Settings):
         description="Search windows only, and let this AutoML back end find the pipelines: "
         "builtin, flaml, tpot, autogluon, pycaret or autosklearn.",
     )
+    dask: Dask = None
 
     @model_validator(mode="after")
     def _automl_has_a_search(self) -> Self:

@@ -12,6 +12,10 @@ from service.settings.loading import load, read_file
 _SHARED = ("host", "port", "token", "workers", "data_dir", "only", "name")
 
 
+class ListedSettings(ServeSettings):
+    """A model with a table in the file. Its data folder lies in the one that all the models share."""
+
+
 def load_models(flags: Mapping[str, Any], config: Path | None) -> list[ServeSettings]:
     """The settings of each model that this instance runs. A model's table beats all else."""
     tables = read_file(config).get("models")
@@ -38,7 +42,7 @@ def _model(name: str, table: dict[str, Any], flags: Mapping[str, Any], config: P
         if key in _SHARED:
             raise UserError(f"{place}: {key} is not a setting of one model; put it at the top of the file")
     try:
-        model = load(ServeSettings, flags, config, table | {"name": name})
+        model = load(ListedSettings, flags, config, table | {"name": name})
     except UserError as error:
         raise UserError(f"{place}: {error}") from None
     return model.model_copy(update={"data_dir": model.data_dir / name})

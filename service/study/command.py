@@ -1,6 +1,5 @@
 """`surefoot study`: run what the results file lacks, then write the tables and plots."""
 
-import multiprocessing
 import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import as_completed
@@ -12,8 +11,9 @@ from rich.console import Console
 from rich.progress import track
 
 from ga import automl
-from ga.background import local_pool
+from ga.pool import LocalPool
 from service.errors import UserError
+from service.searching import working_cluster
 from service.settings import StudySettings
 from service.study import report
 from service.study.design import PRESETS, Cell, Model, Table, tables
@@ -66,7 +66,7 @@ class Study:
         """Gives the number of runs that failed."""
         runs, failures = self.pending(), 0
         shown = partial(track, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-        with closing(_finished(runs, self.settings.workers)) as finished:
+        with closing(_finished(runs, self.settings)) as finished:
             for key, outcome in shown(finished, "Studying", len(runs)):
                 try:
                     result = outcome()
@@ -118,17 +118,13 @@ def _missing(backends: Iterable[str]) -> set[str]:
     return missing
 
 
-def _finished(runs: Sequence[Run], workers: int) -> Generator[tuple[Key, Callable[[], Result]], None, None]:
+def _finished(
+    runs: Sequence[Run], settings: StudySettings
+) -> Generator[tuple[Key, Callable[[], Result]], None, None]:
     """Each run as it ends, with a call that gives its result or raises its error."""
-    if workers == 1 or not runs:
+    if not runs or (settings.workers == 1 and not settings.dask):
         yield from ((run.key, partial(perform, run)) for run in runs)
         return
-    others, pool = set(multiprocessing.active_children()), local_pool(workers)
-    try:
-        futures = {pool.submit(perform, run): run.key for run in runs}
+    with working_cluster(settings.dask) if settings.dask else LocalPool(settings.workers) as executor:
+        futures = {executor.submit(perform, run): run.key for run in runs}
         yield from ((futures[future], future.result) for future in as_completed(futures))
-    finally:
-        # The workers ignore Ctrl-C, and a run may take minutes.
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()
-        pool.shutdown(cancel_futures=True)

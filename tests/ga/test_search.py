@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 from functools import partial
 
@@ -75,21 +74,6 @@ def test_with_the_search_on_a_seed_fixes_a_run_and_later_labels_change_no_earlie
             changed, _ = run([*labels[:first], *(-label for label in labels[first:])])
             np.testing.assert_array_equal(changed[: first + 11], values[: first + 11])
             assert not np.array_equal(changed[first + 11], values[first + 11])
-
-
-def test_a_search_runs_in_a_low_priority_process_and_its_death_is_counted():
-    others = set(multiprocessing.active_children())
-    with Searches(wait=True, method=partial(search, budget=5e8)) as searches:
-        (worker,) = set(multiprocessing.active_children()) - others
-        assert os.getpriority(os.PRIO_PROCESS, worker.pid) > os.getpriority(os.PRIO_PROCESS, 0)
-        searches.start(asked := request("regression"))
-        worker.kill()
-        assert searches.collect(due=True) is None
-        assert (searches.failures, searches.busy) == (1, False)
-        searches.start(asked)
-        assert searches.collect(due=False) is None
-        assert searches.collect(due=True) not in (None, WEAK)
-    assert set(multiprocessing.active_children()) == others
 
 
 def test_a_hopeless_gene_is_given_up_early_and_a_dear_ensemble_is_refused():

@@ -7,6 +7,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from service.cli import main
 from service.errors import UserError
 from service.settings.models import load_models
 from tests.service.harness import eventually, linear_events
@@ -61,6 +62,28 @@ def test_each_model_has_its_own_routes_metrics_and_failures(command, tmp_path):
     eventually(lambda: by_model(service, "learner_restarts_total")["up"])
     assert by_model(service, "learner_restarts_total")["down"] == 0
     assert service.stop() == 0
+
+
+def test_commands_take_a_models_address_and_plain_predict_goes_to_the_default(command, tmp_path, capsys):
+    (config := tmp_path / "models.toml").write_text('task = "regression"\n[models.default]\n[models.events]')
+    (file := tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{n % 7},{n % 7}\n" for n in range(100)))
+    service = command("serve", "--config", config, "--data-dir", tmp_path / "data").start()
+
+    def surefoot(route, *arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([*arguments, "--url", str(service.http.base_url.join(route))])
+        return stop.value.code or 0, "".join(capsys.readouterr())
+
+    for route in ("/models/events", "/models/default/events", "/models/events/events"):
+        assert surefoot(route, "send", str(file), "--target", "y")[0] == 0
+    eventually(lambda: by_model(service, "events_learned_total") == {"default": 100, "events": 200})
+    assert "frozen" in surefoot("/models/events", "freeze")[1]
+    eventually(lambda: service.http.get("/models/events/status").json()["frozen"])
+    assert not service.http.get("/models/default/status").json()["frozen"]
+    assert "Version 1" in surefoot("/models/default/", "versions")[1]
+    code, said = surefoot("/", "freeze")
+    assert code == 1 and "/models/NAME/, where NAME is default, events" in said
+    assert service.predict(x=3) == service.http.get("/models/default/predict?x=3").json()
 
 
 def test_workers_share_the_requests_and_their_metrics_add_up(serve):

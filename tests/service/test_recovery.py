@@ -117,19 +117,25 @@ def test_a_killed_search_is_counted_and_no_process_outlives_its_parent(serve):
         workers = {pid for pid, parent in service.processes().items() if parent == learner}
         return workers and (learner, workers)
 
-    _, workers = eventually(learner_and_workers)
-    os.kill(workers.pop(), signal.SIGKILL)
+    def search():
+        service.http.post("/model/search").raise_for_status()
+        learner, (worker,) = eventually(lambda: service.send(linear_events(64)) or learner_and_workers())
+        return learner, worker
+
+    service.send(linear_events(900))
+    service.learned(900)
+    assert not learner_and_workers()
+    os.kill(search()[1], signal.SIGKILL)
     eventually(
         lambda: service.send(linear_events(200)) or service.metrics()["surefoot_failed_searches_total"]
     )
     assert service.predict(x=1, city="Oslo")["prediction"] == pytest.approx(4, abs=0.3)
 
-    service.send(linear_events(2_000, slope=-3))
-    learner, workers = eventually(learner_and_workers)
+    learner, worker = search()
     os.kill(learner, signal.SIGKILL)
-    eventually(lambda: not {learner, *workers} & service.processes().keys(), service.output)
+    eventually(lambda: not {learner, worker} & service.processes().keys(), service.output)
 
-    eventually(learner_and_workers)
+    search()
     assert service.stop(signal.SIGKILL) == -signal.SIGKILL and not service.processes()
 
 
