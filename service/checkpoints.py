@@ -86,6 +86,11 @@ class Checkpoints:
         self._places.append(checkpoint.place)
         return self._places[0] if len(self._places) == KEPT else None
 
+    def clear(self) -> None:
+        for path in self._paths():
+            path.unlink()
+        sync_folder(self._folder)
+
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]" * 12 + ".checkpoint"))
 
@@ -95,16 +100,20 @@ def seal(body: bytes) -> bytes:
     return f"surefoot checkpoint {FORMAT} sha256 {hashlib.sha256(body).hexdigest()}\n".encode()
 
 
+def check_format(number: int, name: object) -> None:
+    if number != FORMAT:
+        raise UserError(
+            f"{name} has format {number}, and this version of Surefoot reads format {FORMAT}; "
+            "run the version that wrote it"
+        )
+
+
 def read_checkpoint(content: bytes, name: object) -> Checkpoint:
     """Raises ValueError if the content is damaged."""
     header = _HEADER.match(content)
     if header is None:
         raise ValueError("it has no header")
-    if int(header[1]) != FORMAT:
-        raise UserError(
-            f"{name} has format {int(header[1])}, and this version of Surefoot reads format {FORMAT}; "
-            "run the version that wrote it"
-        )
+    check_format(int(header[1]), name)
     body = memoryview(content)[header.end() :]
     if hashlib.sha256(body).hexdigest().encode() != header[2]:
         raise ValueError("its checksum does not match")

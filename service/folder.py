@@ -21,6 +21,9 @@ class DataFolder:
         self.vitals = root / "learner.json"
         self.suspects = root / "suspects.json"
         self.versions = root / "versions"
+        self.lineage = root / "lineage"
+        self.shared_snapshots = root / "shared-snapshots.sqlite"
+        self.shared_checkpoints = root / "shared-checkpoints.sqlite"
 
     @contextmanager
     def for_service(self) -> Iterator[None]:

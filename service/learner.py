@@ -5,20 +5,22 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 
-from ga import Searches
 from service import recovery
 from service.checkpoints import Checkpoints, Place
+from service.cluster.roles import Candidate, replicate
+from service.cluster.term import Term
 from service.decoding import decoder_for
 from service.folder import DataFolder
 from service.intake import Intake
 from service.join import Join
 from service.modelling import deciding, join_rules
 from service.report import Report, Totals
-from service.searching import search_method
+from service.searching import open_searches
 from service.settings import ServeSettings
 from service.snapshots import SnapshotWriter, versions
 from service.suspects import Suspects
@@ -36,18 +38,31 @@ T = TypeVar("T")
 
 
 def learn(settings: ServeSettings) -> None:
+    """Play this instance's role for one model, until SIGTERM."""
+    folder = DataFolder(settings.data_dir)
+    with folder.for_learner(), ExitStack() as resources:
+        if settings.replica:
+            replicate(settings)
+        elif settings.standby:
+            Candidate(settings, resources).run(partial(_lead, settings))
+        else:
+            _lead(settings)
+
+
+def _lead(settings: ServeSettings, term: Term | None = None) -> None:
     """Restore the model, learn until SIGTERM, and checkpoint."""
-    with DataFolder(settings.data_dir).for_learner(), ExitStack() as resources:
-        learner = Learner(settings, resources)
+    with ExitStack() as resources:
+        learner = Learner(settings, resources, term)
         # Until here there is nothing to save, and the signal ends the process at once.
         signal.signal(signal.SIGTERM, lambda *_: learner.stop())
         learner.run()
 
 
 class Learner:
-    def __init__(self, settings: ServeSettings, resources: ExitStack) -> None:
+    def __init__(self, settings: ServeSettings, resources: ExitStack, term: Term | None = None) -> None:
         folder = DataFolder(settings.data_dir)
         self._settings = settings
+        self._term = term
         self._stopping = False
         self._checkpoints = Checkpoints(folder.checkpoints)
         checkpoint = recovery.restore(self._checkpoints, settings)
@@ -58,7 +73,7 @@ class Learner:
 
         self._source = resources.enter_context(closing(open_source(settings)))
         self._suspects = resources.enter_context(closing(Suspects(folder.suspects)))
-        searches = Searches(wait=False, method=search_method(settings))
+        searches = open_searches(settings, wait=False)
         self._searches = resources.enter_context(searches) if settings.search else None
         engine = deciding(recovery.engine_of(checkpoint), settings)
         join = Join(folder.join, checkpoint.place.join, join_rules(settings), engine.labels)
@@ -67,13 +82,19 @@ class Learner:
             resources.enter_context(closing(join)),
             engine,
             self._searches,
-            resources.enter_context(closing(open_outputs(settings))),
+            resources.enter_context(closing(term.outputs if term else open_outputs(settings))),
             checkpoint.totals,
             checkpoint.story,
         )
-        self._snapshots = SnapshotWriter(folder.snapshots, versions(folder.versions))
+        self._snapshots = SnapshotWriter(
+            folder.snapshots, term.versions if term else versions(folder.versions)
+        )
         self._lag: Lag = {}
         self._outage: str | None = None
+        if term is None:
+            folder.lineage.unlink(missing_ok=True)  # From here on, its model is not that of any topic.
+        elif term.seeding:
+            term.checkpoints.send(checkpoint)
 
     def run(self) -> None:
         self.start()
@@ -109,12 +130,16 @@ class Learner:
             checkpoint = recovery.capture(
                 self._settings, intake.engine, self._place, self._tally(), intake.story
             )
+            if self._term:
+                self._term.checkpoints.send(checkpoint)  # First, so the folder keeps only what counts.
             oldest = self._checkpoints.save(checkpoint)
             self._checkpoint_time = checkpoint.time
             self._suspects.acquit()
             self._patiently(self._source.commit, positions)
             if oldest is not None and oldest.positions is not None:
-                intake.join.trim(oldest.join)
+                cleaned = intake.join.trim(oldest.join)
+                if self._term:
+                    self._term.checkpoints.cleaned(cleaned)
                 self._patiently(self._source.trim, oldest.positions)
         self._checkpoint_due = time.monotonic() + self._settings.checkpoint_interval
 
@@ -144,6 +169,7 @@ class Learner:
             time=int(time.time()),
             searches_allowed=self._settings.search,
             story=msgspec.Raw(msgspec.msgpack.encode(story)),
+            role="leader" if self._term else "learner",
         )
         self._snapshots.publish(report, intake.engine.snapshot() if intake.model_changed else None)
         intake.model_changed = False
@@ -151,6 +177,8 @@ class Learner:
         story.first_served = {
             kept.version: served[kept.version] for kept in story.versions if kept.version in served
         }
+        if self._term:
+            self._term.share(self._snapshots.files)
 
     def _tally(self) -> Totals:
         """The totals, with the counts that the source and the searches keep from their own start."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ensemble import Incident
-from service.report import Report
+from service.report import Report, Role
 from service.snapshots import Served
 from service.worker import Worker
 
@@ -44,6 +44,8 @@ def measures(worker: Worker) -> Iterator[Measure]:
     yield from _incident(
         incidents[-1] if incidents else Incident(0, 0, None, "recovered"), report.model.error
     )
+    roles = {(role,): role == report.role for role in get_args(Role)}
+    yield Measure("gauge", "role", "1 for what this instance is now.", roles, ("role",))
     yield Measure("gauge", "lag_events", "Records not yet read.", report.lag, ("topic", "partition"))
 
 
@@ -92,6 +94,7 @@ def _gauges(worker: Worker, served: Served) -> Iterator[Measure]:
             model.trial_progress or 0,
         ),
         ("learner_heartbeat_timestamp_seconds", "When the learner last reported.", report.time),
+        ("snapshot_age_seconds", "How long ago the learner vouched for the served snapshot.", report.age),
         ("log_loss", "The recent log loss of a classifier.", model.log_loss),
         ("average_precision", "The recent average precision of a classifier.", model.average_precision),
         ("model_version", "The version of the served snapshot.", version),

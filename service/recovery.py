@@ -24,7 +24,9 @@ from service.story import WIDEST, Story
 logger = logging.getLogger(__name__)
 
 _MODEL_SETTINGS = ("task", "label_delay", "time", "key")
-_FIXED_SETTINGS = (*_MODEL_SETTINGS, "topic")
+FIXED_SETTINGS = (*_MODEL_SETTINGS, "topic")
+
+Fixed = dict[str, str | int | None]
 
 
 def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
@@ -41,8 +43,8 @@ def restore(checkpoints: Checkpoints, settings: ServeSettings) -> Checkpoint:
         checkpoints.save(checkpoint)
     elif settings.model is not None:
         logger.warning("%s already has a checkpoint, so --model %s is not used.", folder.root, settings.model)
-    _check_settings(
-        checkpoint, settings, _FIXED_SETTINGS, folder.root, "change it back or use another --data-dir"
+    check_settings(
+        checkpoint.settings, settings, FIXED_SETTINGS, folder.root, "change it back or use another --data-dir"
     )
     return checkpoint
 
@@ -57,7 +59,7 @@ def capture(
 ) -> Checkpoint:
     meta, arrays = freeze(engine)
     return Checkpoint(
-        time.time(), _fixed(settings), place, totals, meta, [PackedArray.of(array) for array in arrays], story
+        time.time(), fixed(settings), place, totals, meta, [PackedArray.of(array) for array in arrays], story
     )
 
 
@@ -81,7 +83,7 @@ def _warm(path: Path, settings: ServeSettings) -> Checkpoint:
         raise UserError(f"cannot read --model {path}: {error.strerror}") from None
     except ValueError as error:
         raise UserError(f"--model {path} is damaged, or is no saved model: {error}") from None
-    _check_settings(saved, settings, _MODEL_SETTINGS, path, "serve it with the same, or replay again")
+    check_settings(saved.settings, settings, _MODEL_SETTINGS, path, "serve it with the same, or replay again")
     engine = engine_of(saved)
     core = engine.core
     if engine.embargo:
@@ -102,12 +104,12 @@ def _warm(path: Path, settings: ServeSettings) -> Checkpoint:
     return capture(settings, engine, Place(None, JoinState()), totals, story)
 
 
-def _check_settings(
-    checkpoint: Checkpoint, settings: ServeSettings, names: tuple[str, ...], where: Path, advice: str
+def check_settings(
+    learned: Fixed, settings: ServeSettings, names: tuple[str, ...], where: object, advice: str
 ) -> None:
-    fixed = _fixed(settings)
+    own = fixed(settings)
     for name in names:
-        if (saved := checkpoint.settings.get(name)) != (given := fixed[name]):
+        if (saved := learned.get(name)) != (given := own[name]):
             flag = flag_of(ServeSettings, name).name
             was, now = (f"no {flag}" if value is None else f"{flag} {value}" for value in (saved, given))
             raise UserError(
@@ -115,6 +117,6 @@ def _check_settings(
             )
 
 
-def _fixed(settings: ServeSettings | ReplaySettings) -> dict[str, str | int | None]:
-    values = {name: getattr(settings, name, None) for name in _FIXED_SETTINGS}
+def fixed(settings: ServeSettings | ReplaySettings) -> Fixed:
+    values = {name: getattr(settings, name, None) for name in FIXED_SETTINGS}
     return {name: spelled(value) if isinstance(value, timedelta) else value for name, value in values.items()}

@@ -1,6 +1,7 @@
 """What the learner tells the HTTP workers about itself, beside each snapshot."""
 
 import time
+from typing import Literal
 
 import msgspec
 
@@ -11,6 +12,9 @@ from service.join import JoinCounts
 from streams.log import Lag
 
 _KEPT_NOTICES = 100
+
+Role = Literal["learner", "leader", "standby", "replica"]
+"""A "learner" is on its own, and publishes no snapshots."""
 
 
 class Happening(msgspec.Struct, frozen=True):
@@ -65,3 +69,10 @@ class Report(msgspec.Struct, frozen=True):
     searches_allowed: bool
     story: msgspec.Raw
     """Left encoded, since few requests need it."""
+    role: Role = "learner"
+    """That of the instance that serves it."""
+
+    @property
+    def age(self) -> float:
+        """Seconds since the learner vouched for the snapshot."""
+        return round(max(0.0, time.time() - self.time), 3)

@@ -8,10 +8,10 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -24,7 +24,7 @@ from service.report import Report
 
 logger = logging.getLogger(__name__)
 
-_HEAVY_BYTES = 32_768
+HEAVY_BYTES = 32_768
 _LEAST_PAUSE_SECONDS = 0.04
 _PAUSE_PER_COST = 8
 _WATCH_SECONDS = 0.01
@@ -32,7 +32,7 @@ _RESERVED_VERSIONS = 10_000
 
 
 class _Part(msgspec.Struct, frozen=True, tag="part"):
-    name: str
+    name: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\.part\Z")]
     dtype: Dtype
     shape: Shape
 
@@ -42,7 +42,7 @@ class _Model(msgspec.Struct, frozen=True):
     arrays: list[PackedArray | _Part]
 
 
-class _Manifest(msgspec.Struct, frozen=True):
+class Manifest(msgspec.Struct, frozen=True):
     version: int
     report: Report
     model: msgspec.Raw
@@ -56,29 +56,84 @@ class Served(NamedTuple):
     report: Report
 
 
-def versions(path: Path) -> Iterator[int]:
-    """Rising numbers. They are reserved on disk before use, so no crash can give one out twice."""
+def reserve_versions(path: Path, highest: int) -> int:
+    """Note that no version up to this one is free. Gives the highest that was ever noted."""
     try:
-        last = int(path.read_bytes()) if path.exists() else 0
+        noted = int(path.read_bytes()) if path.exists() else 0
     except ValueError:
         raise UserError(f"{path} is damaged; put in it a number above every model_version so far") from None
+    if highest > noted:
+        write_durably(path, [b"%d\n" % highest])
+    return max(noted, highest)
+
+
+def versions(path: Path, above: int = 0, announce: Callable[[int], None] = lambda _: None) -> Iterator[int]:
+    """Rising numbers. They are reserved on disk and announced before use, so none is ever given out twice."""
+    last = reserve_versions(path, above)
     while True:
-        write_durably(path, [b"%d\n" % (last + _RESERVED_VERSIONS)])
+        announce(reserve_versions(path, last + _RESERVED_VERSIONS))
         yield from range(last + 1, last + _RESERVED_VERSIONS + 1)
         last += _RESERVED_VERSIONS
 
 
+def parts_of(model: msgspec.Raw) -> set[str]:
+    arrays = msgspec.msgpack.decode(model, type=_Model).arrays
+    return {array.name for array in arrays if isinstance(array, _Part)}
+
+
+class SnapshotFiles:
+    """The folder, for the one process that writes to it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(exist_ok=True)
+        self.manifest: Manifest | None = None
+        with suppress(FileNotFoundError):
+            self.manifest = msgspec.msgpack.decode(self.read("manifest"), type=Manifest)
+        self._encoded = b""
+        self._parts = parts_of(self.manifest.model) if self.manifest else set()
+        self._present = {path.name for path in folder.glob("*.part")}
+
+    def holds(self, name: str) -> bool:
+        return name in self._present
+
+    def read(self, name: str) -> bytes:
+        return (self._folder / name).read_bytes()
+
+    def add(self, content: bytes | memoryview) -> str:
+        name = f"{hashlib.sha256(content).hexdigest()}.part"
+        if name not in self._present:
+            self._write(name, content)
+            self._present.add(name)
+        return name
+
+    def install(self, manifest: Manifest) -> bool:
+        """Its parts have been added. Tells whether it was news."""
+        if (encoded := msgspec.msgpack.encode(manifest)) == self._encoded:
+            return False
+        self._write("manifest", encoded)
+        if self.manifest is None or self.manifest.version != manifest.version:
+            # The last manifest's parts stay for one more turn, for a worker that is reading it.
+            earlier, self._parts = self._parts, parts_of(manifest.model)
+            for name in self._present - earlier - self._parts:
+                (self._folder / name).unlink()
+                self._present.remove(name)
+        self.manifest, self._encoded = manifest, encoded
+        return True
+
+    def _write(self, name: str, content: bytes | memoryview) -> None:
+        draft = self._folder / "draft"
+        draft.write_bytes(content)
+        draft.replace(self._folder / name)
+
+
 class SnapshotWriter:
     def __init__(self, folder: Path, versions: Iterator[int]) -> None:
-        self._folder = folder
-        self._versions = versions
+        self.files = SnapshotFiles(folder)
         self.version = 0
+        self._versions = versions
         self._model = msgspec.Raw()
-        self._manifest = b""
-        self._parts: set[str] = set()
         self._next_time = 0.0
-        folder.mkdir(exist_ok=True)
-        self._earlier_parts = {path.name for path in folder.glob("*.part")}
 
     @property
     def pause(self) -> float:
@@ -87,39 +142,21 @@ class SnapshotWriter:
 
     def publish(self, report: Report, snapshot: Snapshot | None) -> None:
         """Publish a new model, or with None, any news about the last one."""
-        start, stale = time.monotonic(), set()
+        start = time.monotonic()
         if snapshot is not None:
             frozen = freeze(snapshot)
             arrays = [self._pack(array) for array in frozen.arrays]
-            parts = {array.name for array in arrays if isinstance(array, _Part)}
-            # The last manifest's parts stay for one more turn, for a worker that is reading it.
-            stale = self._earlier_parts - self._parts - parts
-            self._earlier_parts, self._parts = self._parts, parts
             self._model = msgspec.Raw(msgspec.msgpack.encode(_Model(frozen.meta, arrays)))
             self.version = next(self._versions)
-        manifest = msgspec.msgpack.encode(_Manifest(self.version, report, self._model))
-        if manifest == self._manifest:
-            return
-        self._write("manifest", manifest)
-        self._manifest = manifest
-        for name in stale:
-            (self._folder / name).unlink()
-        end = time.monotonic()
-        self._next_time = end + min(1.0, max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_COST * (end - start)))
+        if self.files.install(Manifest(self.version, report, self._model)):
+            end = time.monotonic()
+            self._next_time = end + min(1.0, max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_COST * (end - start)))
 
     def _pack(self, array: np.ndarray) -> PackedArray | _Part:
         packed = PackedArray.of(array)
-        if array.nbytes < _HEAVY_BYTES:
+        if array.nbytes < HEAVY_BYTES:
             return packed
-        name = f"{hashlib.sha256(packed.data).hexdigest()}.part"
-        if not (self._folder / name).exists():
-            self._write(name, packed.data)
-        return _Part(name, packed.dtype, packed.shape)
-
-    def _write(self, name: str, content: bytes | memoryview) -> None:
-        draft = self._folder / "draft"
-        draft.write_bytes(content)
-        draft.replace(self._folder / name)
+        return _Part(self.files.add(packed.data), packed.dtype, packed.shape)
 
 
 class SnapshotReader:
@@ -143,7 +180,7 @@ class SnapshotReader:
             if self._seen == (seen := (file.st_ino, file.st_mtime_ns, file.st_size)):
                 return
             self._seen = seen
-            manifest = msgspec.msgpack.decode(path.read_bytes(), type=_Manifest)
+            manifest = msgspec.msgpack.decode(path.read_bytes(), type=Manifest)
             served = self.served
             snapshot = served.snapshot if served and served.version == manifest.version else None
             self.served = Served(manifest.version, snapshot or self._load(manifest.model), manifest.report)

@@ -18,6 +18,8 @@ def describe(served: Served, vitals: Vitals, rejected: int, absences: Absences) 
     return {
         **msgspec.structs.asdict(report.model),
         "model_version": version,
+        "role": report.role,
+        "snapshot_age_seconds": report.age,
         "not_ready": snapshot.not_ready,
         "features_never_sent": absences.never_sent(snapshot.presence),
         "events_rejected": rejected,

@@ -22,7 +22,7 @@ _REGION_BITS = 15
 """Dead entries are deleted a region at a time, so that each page that is rewritten frees many."""
 _READ_AHEAD = 1024
 _LOADED_AT_ONCE = 1 << 19
-_SCHEMA = """
+SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA secure_delete = FAST;
@@ -62,6 +62,10 @@ class Extent(Struct):
     saves: int = 0
 
 
+def numbers_in(region: int) -> range:
+    return range(region << _REGION_BITS, (region + 1) << _REGION_BITS)
+
+
 class Journal:
     def __init__(self, path: Path, extent: Extent) -> None:
         """Open it as it was at `extent`, which it then keeps up to date."""
@@ -73,7 +77,7 @@ class Journal:
         self._dead = array("q")
         self._layout: tuple[bytes, int] = b"", 0
         self._sql = sqlite3.connect(path)
-        self._sql.executescript(_SCHEMA)
+        self._sql.executescript(SCHEMA)
         self._sql.execute("DELETE FROM entries WHERE number > ?", [extent.entries])
         self._sql.execute("DELETE FROM layouts WHERE first > ?", [extent.entries])
         self._sql.execute("DELETE FROM deaths WHERE save > ?", [extent.saves])
@@ -152,11 +156,15 @@ class Journal:
             self._sql.execute("INSERT INTO deaths VALUES (?, ?, ?, ?)", values)
         self._sql.commit()
 
-    def trim(self, oldest: Extent) -> None:
-        """Delete entries that were dead by the oldest kept checkpoint, until the living are twice as many."""
+    def trim(self, oldest: Extent) -> list[int]:
+        """Delete entries that were dead by the oldest kept checkpoint, until the living are twice as many.
+
+        Gives the regions that it cleaned.
+        """
         query = "SELECT region, sum(count) FROM deaths WHERE save <= ? GROUP BY region ORDER BY 2 DESC"
         regions = self._sql.execute(query, [oldest.saves]).fetchall()
         excess = sum(count for _, count in regions) - sum(self.index.counts) // 2
+        cleaned = []
         for region, count in regions:
             if excess <= 0:
                 break
@@ -165,9 +173,11 @@ class Journal:
             self._sql.execute("DELETE FROM deaths WHERE region = ? AND save <= ?", [region, oldest.saves])
             self._sql.commit()
             excess -= count
+            cleaned.append(region)
         self._sql.execute(_UNUSED_LAYOUTS)
         self._sql.commit()
         self._layouts.clear()
+        return cleaned
 
     def close(self) -> None:
         self._sql.close()

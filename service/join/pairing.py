@@ -97,9 +97,9 @@ class Join:
         self._journal.save()
         return clone(self._state)
 
-    def trim(self, oldest: JoinState) -> None:
-        """Delete what not even the oldest kept checkpoint needs."""
-        self._journal.trim(oldest.extent)
+    def trim(self, oldest: JoinState) -> list[int]:
+        """Delete what not even the oldest kept checkpoint needs. Gives the journal's cleaned regions."""
+        return self._journal.trim(oldest.extent)
 
     def close(self) -> None:
         self._journal.close()

@@ -154,15 +154,33 @@ class TopicSettings(KafkaSettings):
     write_topic: Annotated[TopicName | None, Flag("NAME")] = Field(
         None, description="Write what comes over HTTP to this topic and not to --topic. It is read too."
     )
+    standby: Annotated[bool, Flag()] = Field(
+        False,
+        description="Elect a leader among the learners with this flag. It publishes to them and replicas.",
+    )
+    replica: Annotated[bool, Flag()] = Field(
+        False, description="Learn nothing: serve the snapshots of a learner that was started with --standby."
+    )
+    snapshot_interval: Annotated[float, Flag("SECONDS")] = Field(
+        2, gt=0, allow_inf_nan=False, description="The time between the snapshots that a leader publishes."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_role(self) -> Self:
+        if self.standby and self.replica:
+            raise ValueError("give --standby or --replica, not both: a standby serves as a replica does")
+        if (self.standby or self.replica) and not self.topic:
+            raise ValueError("--standby and --replica need --kafka and --topic")
+        return self
 
     @model_validator(mode="after")
     def _each_topic_has_one_use(self) -> Self:
         if further := [name for name in (self.label_topic, self.write_topic) if name]:
             if not self.topic:
                 raise ValueError("--label-topic and --write-topic need --kafka and --topic")
-            from streams.kafka.producer import output_topics
+            from streams.kafka.producer import cluster_topics, output_topics
 
-            names = [self.topic, *output_topics(self.topic), *further]
+            names = [self.topic, *output_topics(self.topic), *cluster_topics(self.topic), *further]
             if len(set(names)) < len(names):
                 raise ValueError(
                     "--topic, --label-topic, --write-topic and the topics of predictions and dead letters "

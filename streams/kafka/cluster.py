@@ -1,6 +1,6 @@
 """Asking a cluster about topics."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,12 +33,16 @@ def _topic(topic: dict[str, Any]) -> Topic:
     return Topic(topic.get("topic_id"), sorted(leaders), [p for p in sorted(leaders) if leaders[p] >= 0])
 
 
-def create_if_absent(admin: KafkaAdminClient, name: str) -> None:
-    """Create a topic with the broker's defaults. One that exists needs no right to create."""
+def create_if_absent(admin: KafkaAdminClient, name: str, configs: Mapping[str, str] | None = None) -> None:
+    """Create a topic with the broker's defaults, or given `configs`, with those and one partition.
+
+    One that exists needs no right to create.
+    """
     (topic,) = admin.describe_topics([name])
     if for_code(topic["error_code"]) is not UnknownTopicOrPartitionError:
         return
-    (answer,) = admin.create_topics([name], raise_errors=False)["topics"]
+    wanted = [name] if configs is None else {name: {"num_partitions": 1, "configs": dict(configs)}}
+    (answer,) = admin.create_topics(wanted, raise_errors=False)["topics"]
     error = for_code(answer["error_code"])
     if answer["error_code"] and error is not TopicAlreadyExistsError:
         cause = answer.get("error_message") or error.message

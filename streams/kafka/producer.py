@@ -4,7 +4,7 @@ import random
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
@@ -20,10 +20,17 @@ _PROBE_SECONDS = 0.5
 _CLOSE_SECONDS = 1.0
 
 
-class _Message(NamedTuple):
+class Message(NamedTuple):
     topic: str
-    value: bytes
+    value: bytes | None
     key: str | None = None
+    partition: int | None = None
+
+
+class Delivering(Protocol):
+    def deliver(self, messages: Sequence[Message]) -> object: ...
+
+    def close(self) -> None: ...
 
 
 class _Producer:
@@ -46,7 +53,7 @@ class _Producer:
         self._outage: str | None = None
         self._closed = threading.Event()
 
-    def deliver(self, messages: Sequence[_Message]) -> None:
+    def deliver(self, messages: Sequence[Message]) -> None:
         """Return once every in-sync replica has the messages."""
         producer = self._connect()
         try:
@@ -55,8 +62,8 @@ class _Producer:
             sent = [
                 producer.send(topic, value, partition=spare[topic])
                 if key is None
-                else producer.send(topic, value, key.encode())
-                for topic, value, key in messages
+                else producer.send(topic, value, key.encode(), partition=partition)
+                for topic, value, key, partition in messages
             ]
             # The wait starts again at each answer, so a large call is not taken for an outage.
             for delivery in sent:
@@ -67,7 +74,7 @@ class _Producer:
                     raise Unavailable(self._outage or self._cannot("another write failed")) from None
                 failure = self._failure(error)
                 self._producer = None
-            _abort(producer)
+            abort(producer)
             raise failure from None
 
     def close(self) -> None:
@@ -75,7 +82,7 @@ class _Producer:
         with self._lock:
             producer, self._producer = self._producer, None
         if producer is not None:
-            _abort(producer)
+            abort(producer)
 
     def _any_partition(self, producer: KafkaProducer, topic: str) -> int:
         partitions = producer.partitions_for(topic)
@@ -140,7 +147,7 @@ class _Producer:
             self._outage = None
 
 
-def _abort(producer: KafkaProducer) -> None:
+def abort(producer: KafkaProducer) -> None:
     """Drop what is unsent. Whoever waits for a message hears of its failure in `deliver`."""
     # close() alone gives up when it cannot flush, and leaves a thread that writes the messages later.
     producer._sender.force_close()
@@ -169,7 +176,7 @@ class KafkaWriter:
         for event in events:
             check_size(event)
         keys = ids or [None] * len(events)
-        self._producer.deliver([_Message(self._topic, *pair) for pair in zip(events, keys, strict=True)])
+        self._producer.deliver([Message(self._topic, *pair) for pair in zip(events, keys, strict=True)])
 
     def close(self) -> None:
         self._producer.close()
@@ -180,6 +187,17 @@ def output_topics(topic: str) -> tuple[str, str, str]:
     return f"{topic}.predictions", f"{topic}.dead-letters", f"{topic}.incidents"
 
 
+class ClusterTopics(NamedTuple):
+    snapshots: str
+    checkpoints: str
+    election: str
+
+
+def cluster_topics(topic: str) -> ClusterTopics:
+    """What replicas and standbys use."""
+    return ClusterTopics(f"{topic}.snapshots", f"{topic}.checkpoints", f"{topic}.election")
+
+
 class KafkaOutputs:
     """`Outputs` to the `output_topics`.
 
@@ -187,19 +205,23 @@ class KafkaOutputs:
     start and not at the first bad event. What a failed flush held is sent again by the next.
     """
 
-    def __init__(self, address: str, topic: str, access: Access = OPEN) -> None:
+    def __init__(
+        self, address: str, topic: str, access: Access = OPEN, producer: Delivering | None = None
+    ) -> None:
         self._predictions, self._dead_letters, self._incidents = topics = output_topics(topic)
-        self._producer = _Producer(address, access, topics, create=True, patience=PATIENCE_SECONDS)
-        self._unsent: list[_Message] = []
+        self._producer = producer or _Producer(
+            address, access, topics, create=True, patience=PATIENCE_SECONDS
+        )
+        self._unsent: list[Message] = []
 
     def prediction(self, id: str, value: bytes) -> None:
-        self._unsent.append(_Message(self._predictions, value, id))
+        self._unsent.append(Message(self._predictions, value, id))
 
     def incident(self, id: str, value: bytes) -> None:
-        self._unsent.append(_Message(self._incidents, value, id))
+        self._unsent.append(Message(self._incidents, value, id))
 
     def dead_letter(self, record: Record, reason: str) -> None:
-        self._unsent.append(_Message(self._dead_letters, encode_dead_letter(record, reason)))
+        self._unsent.append(Message(self._dead_letters, encode_dead_letter(record, reason)))
 
     def flush(self) -> None:
         self._producer.deliver(self._unsent)

@@ -1,0 +1,1 @@
+"""Replicas and failover: one model on many instances, which share nothing but Kafka."""

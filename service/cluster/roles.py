@@ -1,0 +1,112 @@
+"""What the learner's process does on a replica, and on a learner that stands for election."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from service.cluster.checkpoints import CheckpointMirror
+from service.cluster.parts import Shelf
+from service.cluster.snapshots import SnapshotMirror
+from service.cluster.term import Term
+from service.folder import DataFolder
+from service.settings import ServeSettings
+from streams.errors import Unavailable
+from streams.kafka.compacted import CompactedReader
+from streams.kafka.election import Election
+from streams.kafka.fencing import Deposed
+from streams.kafka.producer import cluster_topics
+
+logger = logging.getLogger(__name__)
+
+_READ_SECONDS = 0.1
+_RETRY_SECONDS = 1.0
+
+
+def replicate(settings: ServeSettings) -> None:
+    """Follow the snapshots. There is nothing to save, so SIGTERM just ends the process."""
+    assert settings.topic
+    topic = cluster_topics(settings.topic).snapshots
+    logger.warning('Following "%s", where a learner that was started with --standby publishes.', topic)
+    with closing(_shelf(settings, topic, DataFolder(settings.data_dir).shared_snapshots)) as snapshots:
+        mirror = SnapshotMirror(snapshots, settings, "replica")
+        while True:
+            try:
+                snapshots.read(_READ_SECONDS)
+                mirror.refresh()
+            except Unavailable as error:
+                mirror.refresh(str(error))
+                time.sleep(_RETRY_SECONDS)
+
+
+class Candidate:
+    """Follows, leads when it is elected, and follows again when it is deposed."""
+
+    def __init__(self, settings: ServeSettings, resources: ExitStack) -> None:
+        assert settings.topic
+        folder, self._topics = DataFolder(settings.data_dir), cluster_topics(settings.topic)
+        self._settings, self._stopping = settings, False
+        self._snapshots, self._checkpoints = (
+            resources.enter_context(closing(_shelf(settings, topic, path)))
+            for topic, path in (
+                (self._topics.snapshots, folder.shared_snapshots),
+                (self._topics.checkpoints, folder.shared_checkpoints),
+            )
+        )
+
+    def run(self, lead: Callable[[Term], None]) -> None:
+        """`lead` returns at SIGTERM, or raises Deposed."""
+        while True:
+            signal.signal(signal.SIGTERM, self._stop)
+            try:
+                # Each turn joins the group anew: a deposed leader must not trust an old win, and fence back.
+                with ExitStack() as resources:
+                    if term := self._follow(resources):
+                        logger.warning("This learner now leads.")
+                        lead(term)
+                    return
+            except Deposed as error:
+                logger.warning("This learner no longer leads: %s.", error)
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _follow(self, resources: ExitStack) -> Term | None:
+        """Until it wins, or is told to stop."""
+        settings, election = self._settings, None
+        assert settings.kafka
+        snapshots = SnapshotMirror(self._snapshots, settings, "standby")
+        checkpoints = CheckpointMirror(self._checkpoints, settings)
+        snapshots.refresh()
+        while not self._stopping:
+            try:
+                self._checkpoints.read(_READ_SECONDS)
+                self._snapshots.read(0)
+                if self._checkpoints.reader.caught_up:
+                    checkpoints.refresh()
+                    # Not sooner: it could win over a standby that is ready.
+                    if election is None:
+                        election = Election(settings.kafka, self._topics.election, settings.kafka_access())
+                        resources.callback(election.close)
+                snapshots.refresh(election.outage if election else None)
+                if election and election.won:
+                    return self._take_office(election, checkpoints, resources)
+            except Unavailable as error:
+                snapshots.refresh(str(error))
+                time.sleep(_RETRY_SECONDS)
+        return None
+
+    def _take_office(self, election: Election, mirror: CheckpointMirror, resources: ExitStack) -> Term | None:
+        with ExitStack() as own:
+            term = Term(self._settings, self._snapshots, self._checkpoints, mirror, lambda: election.won, own)
+            resources.push(own.pop_all())
+        # Until the learner runs there is nothing to save.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        return None if self._stopping else term
+
+
+def _shelf(settings: ServeSettings, topic: str, path: Path) -> Shelf:
+    assert settings.kafka
+    return Shelf(CompactedReader(settings.kafka, topic, settings.kafka_access(), settings.standby), path)

@@ -1,0 +1,107 @@
+"""Snapshots, from the leader's folder through a topic to a follower's folder."""
+
+import logging
+from collections.abc import Iterator
+
+import msgspec
+
+from service import recovery
+from service.cluster.parts import Blob, Incomplete, Publisher, Shelf
+from service.errors import UserError
+from service.folder import DataFolder
+from service.report import Report, Role
+from service.settings import ServeSettings
+from service.snapshots import Manifest, SnapshotFiles, parts_of
+
+logger = logging.getLogger(__name__)
+
+_SERVING_SETTINGS = ("task", "time", "key")
+_NO_STORY = msgspec.Raw(msgspec.msgpack.encode(None))
+
+
+class SharedSnapshot(msgspec.Struct, frozen=True):
+    """The story and the model are apart from the report, so that a heartbeat sends neither again."""
+
+    settings: recovery.Fixed
+    version: int
+    report: Report
+    story: Blob
+    model: Blob
+    files: dict[str, Blob]
+
+    def blobs(self) -> Iterator[Blob]:
+        yield from (self.story, self.model, *self.files.values())
+
+
+class SnapshotSender:
+    def __init__(self, publisher: Publisher, settings: ServeSettings) -> None:
+        self._publisher, self._settings = publisher, recovery.fixed(settings)
+        self._files: dict[str, Blob] = {}
+
+    def send(self, files: SnapshotFiles) -> None:
+        """Publish what this instance is serving."""
+        manifest, add = files.manifest, self._publisher.add
+        assert manifest is not None
+        self._files = {
+            name: self._files.get(name) or add(files.read(name)) for name in parts_of(manifest.model)
+        }
+        report = msgspec.structs.replace(manifest.report, story=_NO_STORY)
+        story, model = add(bytes(manifest.report.story)), add(bytes(manifest.model))
+        self._publisher.publish(
+            SharedSnapshot(self._settings, manifest.version, report, story, model, self._files)
+        )
+
+
+class SnapshotMirror:
+    """Keeps the folder that the HTTP workers read as the topic has it."""
+
+    def __init__(self, shelf: Shelf, settings: ServeSettings, role: Role) -> None:
+        self._shelf, self._settings, self._role = shelf, settings, role
+        self._files = SnapshotFiles(DataFolder(settings.data_dir).snapshots)
+        self._latest = self._files.manifest
+        self._seen: bytes | None = None
+        self._refusal: str | None = None
+        self._told: str | None = None
+        # As leader, it may have served later versions than it published.
+        self._least = self._latest.version if self._latest and role == "standby" else 0
+
+    def refresh(self, outage: str | None = None) -> None:
+        """Take the shelf's snapshot if it is new and sound. Otherwise serve on, and say why in `/status`."""
+        if self._shelf.reader.caught_up and (manifest := self._shelf.manifest()) not in (None, self._seen):
+            self._seen = manifest
+            try:
+                self._take(self._shelf.contents(SharedSnapshot))
+                self._refusal = None
+            except Incomplete:
+                self._seen = None
+            except UserError as error:
+                if self._latest is None:
+                    raise
+                self._refusal = str(error)
+            except (ValueError, RecursionError) as error:
+                self._refusal = f'the snapshot on "{self._shelf.reader.topic}" is damaged: {error}'
+        self._show(outage or self._refusal)
+
+    def _take(self, shared: SharedSnapshot) -> None:
+        where = f'the Kafka topic "{self._shelf.reader.topic}"'
+        advice = "start this instance with the learner's settings"
+        recovery.check_settings(shared.settings, self._settings, _SERVING_SETTINGS, where, advice)
+        if shared.version < self._least:
+            return
+        model = msgspec.Raw(self._shelf.content(shared.model))
+        for name in parts_of(model):
+            if not self._files.holds(name):
+                content = self._shelf.content(shared.files.get(name, ()))
+                if self._files.add(content) != name:
+                    raise ValueError(f"{name} does not match its hash")
+        story = msgspec.msgpack.decode(self._shelf.content(shared.story), type=msgspec.Raw)
+        self._latest = Manifest(shared.version, msgspec.structs.replace(shared.report, story=story), model)
+
+    def _show(self, trouble: str | None) -> None:
+        if trouble != self._told:
+            logger.warning("%s", f"Waiting: {trouble}" if trouble else "The outage is over.")
+            self._told = trouble
+        if latest := self._latest:
+            outage = trouble or latest.report.outage
+            report = msgspec.structs.replace(latest.report, role=self._role, outage=outage)
+            self._files.install(msgspec.structs.replace(latest, report=report))
