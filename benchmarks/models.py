@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+import httpx
 import msgspec
 import numpy as np
 from kafka import KafkaProducer
@@ -58,8 +59,13 @@ def is_search(pid: int) -> bool:
 
 
 def statuses(service: Service, names: list[str]) -> list[dict]:
-    found = [service.http.get(f"/models/{name}/status").raise_for_status().json() for name in names]
-    if any(status["learner"]["restarts"] or status["failed_searches"] for status in found):
+    try:
+        found = [service.http.get(f"/models/{name}/status").raise_for_status().json() for name in names]
+    except httpx.HTTPError:
+        raise SystemExit(service.output()) from None
+    if any(
+        one["learner"]["restarts"] or one["learner"]["failure"] or one["failed_searches"] for one in found
+    ):
         raise SystemExit(service.output())
     return found
 

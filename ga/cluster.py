@@ -1,11 +1,13 @@
 """Searches and other jobs on a Dask cluster. Dask is imported only when there is a job."""
 
+import asyncio
 import itertools
 import pickle
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
+from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -26,7 +28,7 @@ _NO_WORKER_SECONDS = 120.0
 
 
 class Cluster(Executor):
-    """`LocalPool`'s like on Dask. No call waits for the network, and it is connected only while it has jobs."""
+    """Like `LocalPool`, on Dask. No call waits for the network. It is connected only while it has jobs."""
 
     def __init__(self, address: str, patience: float = _SILENT_SECONDS) -> None:
         self._address, self._patience, self._closing = address, patience, threading.Event()
@@ -52,7 +54,7 @@ class Cluster(Executor):
             running: dict[Future[Any], Any] = {}
             try:
                 if not self._jobs.empty():
-                    self._serve(running)
+                    asyncio.run(self._serve(running))
             except Exception as error:
                 reason = f"cannot use the Dask scheduler at {self._address}: {str(error) or 'it is silent'}"
                 for future in self._abandoned(running):
@@ -63,37 +65,46 @@ class Cluster(Executor):
     def _abandoned(self, running: dict[Future[Any], Any]) -> list[Future[Any]]:
         return [*running, *(self._jobs.get()[0] for _ in range(self._jobs.qsize()))]
 
-    def _serve(self, running: dict[Future[Any], Any]) -> None:
-        """Until no job is left."""
+    async def _serve(self, running: dict[Future[Any], Any]) -> None:
+        """Until no job is left. With Dask's blocking client, a silent peer would hold this for ever."""
         from distributed import Client
 
-        with Client(self._address, timeout=self._patience, set_as_default=False) as client:
-            checked = staffed = time.monotonic()
-            while (running or not self._jobs.empty()) and not self._closing.wait(_WATCH_SECONDS):
-                for _ in range(self._jobs.qsize()):
-                    future, call = self._jobs.get()
-                    running[future] = None
-                    running[future] = client.submit(perform, pickle.dumps(call), pure=False)
-                    del call  # it holds a history
-                for future in [f for f, task in running.items() if f.cancelled() or task.done()]:
-                    _finish(future, running.pop(future))
-                if (now := time.monotonic()) > checked + _CHECK_SECONDS:
-                    checked = now
-                    if client.nthreads(callback_timeout=self._patience):
-                        staffed = now
-                    elif now > staffed + _NO_WORKER_SECONDS:
-                        raise TimeoutError(f"it has had no worker for {_NO_WORKER_SECONDS:g} seconds")
+        # Dask's own limit is the shorter, since its error names the cause.
+        client = Client(self._address, timeout=0.8 * self._patience, set_as_default=False, asynchronous=True)
+        try:
+            await asyncio.wait_for(client, self._patience)
+            await self._follow(client, running)
+        finally:
+            with suppress(Exception):
+                await asyncio.wait_for(client.close(), _CHECK_SECONDS)
         for future in running:
             future.cancel()
 
+    async def _follow(self, client: Any, running: dict[Future[Any], Any]) -> None:
+        checked = staffed = time.monotonic()
+        while (running or not self._jobs.empty()) and not self._closing.is_set():
+            for _ in range(self._jobs.qsize()):
+                future, call = self._jobs.get()
+                running[future] = None  # so that it fails with the rest if the next line does
+                running[future] = client.submit(perform, pickle.dumps(call), pure=False)
+                del call  # it holds a history
+            await asyncio.sleep(_WATCH_SECONDS)
+            for future in [f for f, task in running.items() if f.cancelled() or task.done()]:
+                await self._finish(future, running.pop(future))
+            if (now := time.monotonic()) > checked + _CHECK_SECONDS:
+                checked = now
+                if await asyncio.wait_for(client.nthreads(), self._patience):
+                    staffed = now
+                elif now > staffed + _NO_WORKER_SECONDS:
+                    raise TimeoutError(f"it has had no worker for {_NO_WORKER_SECONDS:g} seconds")
 
-def _finish(future: Future[Any], task: Any) -> None:
-    try:
-        if not future.cancelled():
-            settle(future, task.result(_NO_WORKER_SECONDS))
-    except Exception as error:
-        settle(future, RuntimeError(f"Dask could not run the job: {error!r}"))
-    task.release()
+    async def _finish(self, future: Future[Any], task: Any) -> None:
+        try:
+            if not future.cancelled():
+                settle(future, await asyncio.wait_for(task.result(), _NO_WORKER_SECONDS))
+        except (Exception, asyncio.CancelledError) as error:
+            settle(future, RuntimeError(f"Dask could not run the job: {error!r}"))
+        task.release()
 
 
 def spread_search(request: SearchRequest, budget: float = BUDGET) -> Genome:

@@ -64,7 +64,8 @@ def _index(exporters: Mapping[str, Metrics], guard: Guard) -> FastAPI:
     async def health() -> dict[str, str]:
         """200 once every model has started or failed: a restart would mend nothing, and stop the rest."""
         for worker in workers.values():
-            if not worker.vitals.failure:
+            # A failed learner has no failure while it is being tried again.
+            if not ((vitals := worker.vitals).failure or vitals.restarts):
                 worker.served()
         return {"status": "ok"}
 

@@ -22,7 +22,7 @@ from service.worker import Scored, Worker
 from streams.values import quoted
 
 VERSION = "1"
-"""A model changes with each batch and only the newest is served, so clients get one name for it that lasts."""
+"""A model changes with each batch and only the newest is served, so it has one lasting name."""
 _JSON_LENGTH = "inference-header-content-length"
 _WRITING_THREADS = 6
 

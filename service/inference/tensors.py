@@ -16,7 +16,8 @@ from service.refusal import Refusal
 from streams.values import quoted
 
 Datatype = Literal[
-    "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
+    "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
+    "FP16", "FP32", "FP64", "BYTES"
 ]  # fmt: skip
 Parameters = dict[str, Any] | None
 _LENGTH = struct.Struct("<I")
@@ -25,7 +26,7 @@ _LENGTH = struct.Struct("<I")
 class Tensor(msgspec.Struct, omit_defaults=True):
     name: str
     datatype: Datatype
-    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**63)]], msgspec.Meta(max_length=2)]
+    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**62)]], msgspec.Meta(max_length=2)]
     data: list[Any] | None = None
     parameters: Parameters = None
 

@@ -12,6 +12,7 @@ from service.answers import Prediction
 from service.bodies import check_count
 from service.inference.tensors import Datatype, Inference, Tensor, parameter
 from service.refusal import Refusal
+from streams.limits import MAX_FEATURES
 from streams.values import quoted
 
 _LISTED_NAMES = 20
@@ -88,6 +89,9 @@ def _column_names(
     names = parameter(tensor, "columns", parameter(request, "columns") if lone else None)
     if isinstance(names, str):
         names = [name.strip() for name in names.split(",")]
+    elif names is None and f"{tensor.name}.0" in features:  # as /predict names the items of an array
+        check_count(width, "columns", MAX_FEATURES)
+        names = [f"{tensor.name}.{at}" for at in range(width)]
     elif names is None and lone and len(tensor.shape) == 2 and tensor.name not in features:
         if not_ready:
             raise Refusal(503, not_ready)

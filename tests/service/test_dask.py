@@ -79,8 +79,12 @@ def test_a_study_gives_the_local_results(dask, tmp_path, monkeypatch):
     assert found[0] and found[0] == found[1]
 
 
-def test_a_silent_scheduler_is_a_failed_search_that_nothing_waits_for(caplog):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
+@pytest.mark.parametrize("listening", [True, False], ids=["silent", "refusing"])
+def test_an_unreachable_scheduler_is_a_failed_search_that_nothing_waits_for(listening, caplog):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         with Searches(False, Cluster(address, patience=1), spread_search) as searches:
             searches.start(request("regression", 100))

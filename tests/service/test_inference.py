@@ -199,4 +199,4 @@ def test_no_request_is_a_server_error(service, inputs, tail):
     head = json.dumps({"inputs": inputs}).encode()
     headers = {"inference-header-content-length": str(len(head))}
     answer = service.http.post("/v2/models/side/infer", content=head + tail, headers=headers)
-    assert answer.status_code in (200, 400, 422)
+    assert answer.status_code in (200, 400, 422) and "not JSON" not in answer.json().get("error", "")
