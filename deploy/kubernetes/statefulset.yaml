@@ -3,7 +3,7 @@ kind: StatefulSet
 metadata:
   name: surefoot
 spec:
-  # One learner owns a model. A second pod would learn another.
+  # One learner owns a model. A second pod needs ../kubernetes-failover.
   replicas: 1
   serviceName: surefoot
   template:

@@ -337,3 +337,20 @@ tests:
         eval_time: 8m
         exp_samples:
           - {labels: '{alertname="SurefootDown", instance="a"}', value: 1}
+
+  - name: one replica falls behind while the learner reports
+    interval: 1m
+    input_series:
+      - series: surefoot_snapshot_age_seconds{job="surefoot", instance="leader", model="default"}
+        values: 1x10
+      - series: surefoot_snapshot_age_seconds{job="surefoot", instance="replica", model="default"}
+        values: 2 2+60x9
+      - series: surefoot_snapshot_age_seconds{job="surefoot", instance="leader", model="stalled"}
+        values: 2 2+60x9
+    promql_expr_test:
+      - expr: count by (alertname, model, instance) (ALERTS{alertstate="firing"})
+        eval_time: 3m
+      - expr: count by (alertname, model, instance) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="SurefootReplicaStale", model="default", instance="replica"}', value: 1}

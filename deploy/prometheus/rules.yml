@@ -65,6 +65,17 @@ groups:
           summary: The learner has stopped, so predictions come from an ageing model.
           runbook_url: docs/runbook.md#surefootlearnerstalled
 
+      - alert: SurefootReplicaStale
+        expr: |
+          max by (job, model, instance) (surefoot_snapshot_age_seconds) > 60
+          and on (job, model) min by (job, model) (surefoot_snapshot_age_seconds) <= 60
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: This instance serves a snapshot that is {{ $value | humanizeDuration }} old, and the learner has newer ones.
+          runbook_url: docs/runbook.md#surefootreplicastale
+
       - alert: SurefootLagGrowing
         expr: model:surefoot_lag_events:sum > 1000 and deriv(model:surefoot_lag_events:sum[10m]) > 0
         for: 15m

@@ -19,7 +19,7 @@ _RETRY_SECONDS = 1.0
 _LEAVE_SECONDS = 3.0
 
 
-class _Seat(AbstractPartitionAssignor, ConsumerRebalanceListener):  # type: ignore[misc]
+class _Seat(AbstractPartitionAssignor, ConsumerRebalanceListener):
     """Leaves the partition with the member that held it last, so that a newcomer deposes nobody."""
 
     name = "surefoot-leader"

@@ -27,6 +27,7 @@ class FencedProducer:
     def __init__(self, address: str, access: Access, transactional_id: str, topics: Sequence[str]) -> None:
         self._access = access
         self._producer: KafkaProducer = None
+        self._offsets: dict[tuple[str, int], int] = {}
         try:
             with connect(KafkaAdminClient, address, access) as admin:
                 for name in topics:
@@ -59,6 +60,7 @@ class FencedProducer:
                 for topic, value, key, partition in messages
             ]
             offsets = [delivery.get(timeout=_PATIENCE_SECONDS).offset for delivery in sent]
+            self._demand_same_topics(messages, offsets)
             # commit_transaction() does the same with no timeout, and so would hang through an outage.
             commit = producer._transaction_manager.begin_commit()
             producer._sender.wakeup()
@@ -67,6 +69,15 @@ class FencedProducer:
         except KafkaError as error:
             raise Deposed(f"a transaction failed ({self._access.censor(error)})") from None
         return offsets
+
+    def _demand_same_topics(self, messages: Sequence[Message], offsets: list[int]) -> None:
+        """A manifest must not commit on a topic that was made again, and so lacks the earlier parts."""
+        for (topic, _, _, partition), offset in zip(messages, offsets, strict=True):
+            # A broker may give no offset for a batch that it was sent twice.
+            if partition is not None and offset >= 0:
+                if offset <= self._offsets.get((topic, partition), -1):
+                    raise Deposed(f'the Kafka topic "{topic}" was replaced')
+                self._offsets[topic, partition] = offset
 
     def close(self) -> None:
         producer, self._producer = self._producer, None

@@ -90,3 +90,22 @@ def test_kustomize_builds_one_locked_down_pod_with_a_volume(monkeypatch):
     )
     for probe in ("startup", "readiness", "liveness"):
         assert container[f"{probe}Probe"]["httpGet"]["path"] == "/healthz"
+
+
+def test_the_failover_overlay_has_two_learners_and_replicas_on_one_topic(monkeypatch):
+    built = rendered("kustomize", "build", "kubernetes-failover")
+    objects = {(each["kind"], each["metadata"]["name"]): each for each in built}
+    roles = {}
+    for name in ("surefoot", "surefoot-replica"):
+        workload = objects["StatefulSet", name]["spec"]
+        (container,) = workload["template"]["spec"]["containers"]
+        variables = {each["name"]: each["value"] for each in container["env"] if "value" in each}
+        for source in container["envFrom"]:
+            variables |= objects["ConfigMap", source["configMapRef"]["name"]]["data"]
+        with monkeypatch.context() as patch:
+            settings = settings_from(patch, variables)
+        roles[name] = (workload["replicas"], settings.standby, settings.replica, settings.topic)
+        assert workload["serviceName"] == name
+        assert objects["Service", name]["spec"]["selector"] == {"app.kubernetes.io/name": name}
+        assert workload["template"]["metadata"]["labels"] == {"app.kubernetes.io/name": name}
+    assert roles == {"surefoot": (2, True, False, "events"), "surefoot-replica": (2, False, True, "events")}
