@@ -124,7 +124,7 @@ def _unpacked(datatype: Datatype, raw: memoryview, count: int) -> list[Any]:
 
 
 def _decoded(values: list[Any], content_type: object) -> list[Any]:
-    """MLServer's codecs wrap text, and its pandas codec sends a text column that has a null as JSON."""
+    """MLServer's codecs wrap text, and its pandas codec sends a column of mixed types as JSON."""
     if content_type == "base64":
         return [base64.b64decode(v, validate=True).decode() if isinstance(v, str) else v for v in values]
     if content_type == "pd_json":

@@ -63,12 +63,13 @@ def answer_tensors(request: Inference, snapshot: Snapshot, answers: Sequence[Pre
     prediction, spread = outputs_of(snapshot)
     points = [answer.prediction for answer in answers]
     prediction.data = list(map(_text, points)) if prediction.datatype == "BYTES" else list(points)
+    rows: list[tuple[float | None, ...]]
     if snapshot.classes is None:
         names, rows = ["lower", "upper"], [answer.interval or (None, None) for answer in answers]
     else:
         classes = list(map(_text, snapshot.classes))
         names = [f"p_{name}" for name in classes]
-        rows = [tuple(map((answer.probabilities or {}).get, classes)) for answer in answers]
+        rows = [tuple((answer.probabilities or {}).get(name) for name in classes) for answer in answers]
     spread.data = [value for row in rows for value in row]
     columns = [Tensor(name, "FP64", [-1], spread.data[at :: len(names)]) for at, name in enumerate(names)]
     offered = {tensor.name: tensor for tensor in (prediction, spread, *columns)}

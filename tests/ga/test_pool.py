@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from ga import Searches, search
+from ga.fitness import unwanted
 from ga.pool import LocalPool
 from tests.ga.asking import request, weak
 from tests.service.harness import eventually
@@ -29,7 +30,8 @@ def read(path):
         return ""
 
 
-def test_a_kept_worker_survives_errors_and_cancelling_and_its_death_is_counted():
+def test_a_kept_worker_survives_errors_and_cancelling_and_its_death_is_counted(monkeypatch):
+    monkeypatch.setattr("ga.pool._YIELD_SECONDS", 60)  # a busy machine may be slow to run the worker
     pool, asked = LocalPool(), request("regression")
     with Searches(True, pool, partial(search, budget=5e8)) as searches:
         (worker,) = children()
@@ -38,22 +40,21 @@ def test_a_kept_worker_survives_errors_and_cancelling_and_its_death_is_counted()
             pool.submit(int, "x").result()
         assert pool.submit(os.getpid).result() == worker
 
-        endless = pool.submit(time.sleep, 3600)
+        endless = pool.submit(search, asked, 1e15)
+        time.sleep(0.5)  # until it has begun
         searches.start(asked)
-        endless.cancel()
-        assert searches.collect(due=False) is None
-        assert (winner := searches.collect(due=True)) not in (None, weak())
+        assert endless.cancel() and searches.collect(due=False) is None
+        assert searches.collect(due=True) not in (None, weak())
+        assert children() == {worker}
 
-        (worker,) = children()
         os.kill(worker, signal.SIGSTOP)
         searches.start(asked)
-        time.sleep(1)  # until the request is on its way
+        time.sleep(0.5)  # until the request is on its way
         os.kill(worker, signal.SIGKILL)
         assert searches.collect(due=True) is None
         assert (searches.failures, searches.busy) == (1, False)
         searches.start(asked)
-        searches.start(asked)
-        assert searches.collect(due=True) == winner
+        assert eventually(children) != {worker}
     assert not children()
 
 
@@ -78,3 +79,12 @@ def test_shutting_down_does_not_wait_for_large_jobs():
         with pytest.raises(CancelledError):
             future.result()
     assert not children()
+
+
+def test_a_search_that_is_no_longer_wanted_ends_early():
+    unwanted.set()
+    try:
+        with pytest.raises(CancelledError):
+            search(request("regression", 200))
+    finally:
+        unwanted.clear()

@@ -64,6 +64,8 @@ def test_a_superseded_search_leaves_the_cluster(dask):
         eventually(lambda: passes_made(dask) != before)
         endless.cancel()
         eventually(lambda: not any(dask.run(lambda dask_worker: len(dask_worker.active_threads)).values()))
+    # Left alone, it would make a pass for most of the mutants of its 40 generations.
+    assert sum(passes_made(dask).values()) - sum(before.values()) < 80
 
 
 def test_a_study_gives_the_local_results(dask, tmp_path, monkeypatch):
