@@ -99,8 +99,8 @@ class Rows:
                 shapes[shape] = array("q", [2 * names.setdefault(name, len(names)) for name in shape])
             places += shapes[shape]
             try:
-                values += array("d", record.values())  # type: ignore[arg-type]
-            except (TypeError, OverflowError):
+                values.fromlist([*map(float, record.values())])  # type: ignore[arg-type]
+            except (TypeError, ValueError, OverflowError):
                 for value in record.values():
                     number, text = (value, False) if type(value) is float else _cached_cell(value)
                     places[len(values)] += text
