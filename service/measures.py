@@ -66,7 +66,7 @@ def _counters(worker: Worker, report: Report) -> Iterator[Measure]:
         ("late_labels", "Labels that came after their row had expired.", join.labels_late),
         ("unsampled_events", "Rows and labels that a full join left out.", join.unsampled),
         ("source_gaps", "Times that unread records were gone from the log or topic.", totals.gaps),
-        ("global_alarms", "Alarms of the aggregator's detector.", model.global_alarms),
+        ("global_alarms", "Alarms about the whole ensemble's error.", model.global_alarms),
         ("input_alarms", "Alarms about the features' distributions.", model.input_alarms),
         ("incidents", "Incidents opened.", model.incidents),
         ("rollbacks", "Returns to an earlier version.", model.rollbacks),

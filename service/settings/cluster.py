@@ -15,7 +15,7 @@ def _usable(address: str) -> str:
     if not match or not 0 < int(match["port"]) < 2**16:
         raise PydanticCustomError("address", "give the scheduler's address, as in tcp://10.0.0.5:8786")
     if find_spec("distributed") is None:
-        raise PydanticCustomError("package", "it needs the package distributed: pip install 'surefoot[dask]'")
+        raise PydanticCustomError("package", "it needs the package distributed: pip install '.[dask]'")
     return address
 
 
