@@ -1,4 +1,4 @@
-"""The clients: `wrk` for the greatest rate, and one with a fixed rate for latency."""
+"""The clients: `wrk` for the greatest rate, one for batches, and one with a fixed rate for latency."""
 
 import re
 import select
@@ -11,14 +11,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 import httptools
+import httpx
 
 _CYCLE = """
 local requests, at = {}, 0
 function init(args)
-  for line in io.lines(args[1]) do
-    if line:sub(1, 1) == "/" then requests[#requests + 1] = wrk.format("GET", line)
-    else requests[#requests + 1] = wrk.format("POST", "/predict", nil, line) end
-  end
+  for path in io.lines(args[1]) do requests[#requests + 1] = wrk.format("GET", path) end
 end
 function request()
   at = at % #requests + 1
@@ -28,17 +26,26 @@ end
 _PATIENCE_SECONDS = 10
 
 
-def greatest_rate(port: int, requests: Sequence[str], connections: int, seconds: int) -> float:
-    """Answers a second. Each request is a path to get, or a body to post to `/predict`."""
+def greatest_rate(port: int, paths: Sequence[str], connections: int, seconds: int) -> float:
+    """Answers a second."""
     with tempfile.NamedTemporaryFile("w") as script, tempfile.NamedTemporaryFile("w") as lines:
         print(_CYCLE, file=script, flush=True)
-        print(*requests, sep="\n", file=lines, flush=True)
+        print(*paths, sep="\n", file=lines, flush=True)
         flags = ["-t1", f"-c{connections}", f"-d{seconds}", f"--timeout={_PATIENCE_SECONDS}"]
         command = ["wrk", *flags, "-s", script.name, f"http://127.0.0.1:{port}", "--", lines.name]
         report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     if "Non-2xx" in report or "Socket errors" in report:
         raise SystemExit(f"some requests failed:\n{report}")
     return float(re.findall(r"Requests/sec:\s+([\d.]+)", report)[0])
+
+
+def batch_rate(client: httpx.Client, body: bytes, seconds: int) -> float:
+    """Batches a second. `wrk` would drop the unfinished one, which is much of a slow server's count."""
+    count, start = 0, time.perf_counter()
+    while (spent := time.perf_counter() - start) < seconds:
+        client.post("/predict", content=body).raise_for_status()
+        count += 1
+    return count / spent
 
 
 class _Reply:

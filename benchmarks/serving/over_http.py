@@ -49,10 +49,10 @@ def _teach(workload: Workload, service: Service, peer: httpx.Client) -> Result:
 def _predict(workload: Workload, service: Service, peer: httpx.Client, when: str) -> Iterator[Result]:
     name, ports = workload.stream.name, (service.port, peer.base_url.port)
     targets = (2, 10) if workload.has_targets else (None, None)
-    body = msgspec.json.encode(workload.rows).decode()
+    body = msgspec.json.encode(workload.rows)
     with servers.searches_stopped(service):
         get, peer_get = (load.greatest_rate(port, workload.paths, CONNECTIONS, SECONDS) for port in ports)
-        rows, peer_rows = (BATCH * load.greatest_rate(port, [body], 1, SECONDS) for port in ports)
+        rows, peer_rows = (BATCH * load.batch_rate(side, body, SECONDS) for side in (service.http, peer))
     yield Result("predict", f"`GET /predict`{when}", name, get, "FastAPI, GET", peer_get, targets[0])
     measure = f"Batches of {BATCH:,}{when}"
     yield Result("predict", measure, name, rows, "FastAPI, GET", peer_get, targets[1])
