@@ -52,6 +52,9 @@ class Answers:
         else:
             self.unanswered.add(int(id))
 
+    def incident(self, id: str, value: bytes) -> None:
+        """Not scored."""
+
     def dead_letter(self, record: Record, reason: str) -> None:
         raise ValueError(reason)
 

@@ -40,6 +40,9 @@ class Emitted:
         self.chances[int(id)] = (answer.probabilities or {}).get("1", 0)
         self.classes[int(id)] = answer.prediction
 
+    def incident(self, id: str, value: bytes) -> None:
+        """Not scored."""
+
     def dead_letter(self, record: Record, reason: str) -> None:
         raise ValueError(reason)
 

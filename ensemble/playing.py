@@ -6,14 +6,13 @@ from itertools import groupby
 
 import numpy as np
 
-from ensemble import schedule
 from ensemble.adaptation import Adaptation
 from ensemble.arrays import Floats, Ints
 from ensemble.batch import Batch, Ticket
 from ensemble.labels import Labels
 from ensemble.news import News
 from ensemble.rows import LARGEST
-from ensemble.schedule import Schedule
+from ensemble.schedule import Cut, Schedule, cut
 from ensemble.searching import Searcher
 from ensemble.sheet import Sheet
 from ensemble.tape import Tape
@@ -48,8 +47,8 @@ class Playing:
         room = min(len(rows) - self.row, core.inputs.room, features.timeline.make_room())
         last = features.first_novel(rows, targets, self.row, self.row + room)
         sampling = core.learned, model.balance.common, model.balance.weight
-        cut = schedule.Cut(
-            *schedule.cut(
+        part = Cut(
+            *cut(
                 plan.slots,
                 plan.labels,
                 self.step,
@@ -61,8 +60,8 @@ class Playing:
                 sampling,
             )
         )
-        if len(cut.rows):
-            self._play(cut, targets)
+        if len(part.rows):
+            self._play(part, targets)
         elif label == label:
             core.widen(int(label) + 1)
         else:
@@ -70,32 +69,32 @@ class Playing:
         if core.history.count == review:
             core.review(searcher, self.news)
 
-    def _play(self, cut: schedule.Cut, targets: Ints) -> None:
+    def _play(self, part: Cut, targets: Ints) -> None:
         """Run one tape through the features, the members and the aggregators."""
-        core, model, plan, old = self.core, self.core.model, self.schedule, len(cut.earlier)
-        given = Tape(cut.rows, plan.labels[self.step : self.step + len(cut.rows)], old)
-        sheet = Sheet.blank(model.layout, old + len(cut.known))
+        core, model, plan, old = self.core, self.core.model, self.schedule, len(part.earlier)
+        given = Tape(part.rows, plan.labels[self.step : self.step + len(part.rows)], old)
+        sheet = Sheet.blank(model.layout, old + len(part.known))
         if old:
-            self._load(sheet, [self.waiting.pop(slot) for slot in cut.earlier.tolist()])
-        sheet.numbers[old:], sheet.known[old:] = plan.marks[self.row : self.row + len(cut.known)], cut.known
+            self._load(sheet, [self.waiting.pop(slot) for slot in part.earlier.tolist()])
+        sheet.numbers[old:], sheet.known[old:] = plan.marks[self.row : self.row + len(part.known)], part.known
         model.features.fill(self.batch.rows, self.foretold, targets, self.row, given, sheet.x, sheet.numbers)
         tape, weights = model.features.in_units(given, sheet.x)
-        sampled = tape if len(cut.learning) == cut.labels else tape.learning_only(cut.learning)
+        sampled = tape if len(part.learning) == part.labels else tape.learning_only(part.learning)
         model.run(sheet, self._refreshed(sampled, sheet))
         answers = model.answers(sheet, old)
         self.answers.append(answers * np.nan if self.withheld else answers)
         self._note_served(sheet, old)
-        if len(cut.unlabelled):
-            tickets = sheet.tickets(cut.unlabelled + old)
-            self.waiting.update(zip((cut.unlabelled + self.row).tolist(), tickets, strict=True))
-        self.step, self.row = self.step + len(cut.rows), self.row + len(cut.known)
-        if len(cut.known):
+        if len(part.unlabelled):
+            tickets = sheet.tickets(part.unlabelled + old)
+            self.waiting.update(zip((part.unlabelled + self.row).tolist(), tickets, strict=True))
+        self.step, self.row = self.step + len(part.rows), self.row + len(part.known)
+        if len(part.known):
             core.inputs.add(sheet.x[old:])
             core.time = self.batch.time_of(self.row - 1)
-        if cut.labels:
-            core.learned += cut.labels
+        if part.labels:
+            core.learned += part.labels
             core.scores.score(sheet.outputs, given, model.classify, self.decide())
-            core.remember(sheet, tape, cut.learning, weights)
+            core.remember(sheet, tape, part.learning, weights)
 
     def _refreshed(self, tape: Tape, sheet: Sheet) -> Tape:
         """Under a long delay, the first labels are of rows that a far younger model predicted, or none did.

@@ -23,3 +23,5 @@ UPLOAD_SECONDS = 120
 DRAIN_SECONDS = 5
 LEARNER_SECONDS = 20
 """For the last checkpoint. With the drain, it is short of the 30 after which Kubernetes kills."""
+EXIT_SECONDS = 27
+"""The most that a stop takes, from the signal to the exit."""

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import resource
+import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -73,7 +74,8 @@ def learned(folder, crash_at=None):
     return recovery.engine_of(checkpoint), steps
 
 
-def test_a_crash_at_any_step_of_a_checkpoint_leaves_the_same_model(tmp_path):
+def test_a_crash_at_any_step_of_a_checkpoint_leaves_the_same_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1.8e9)  # the model notes when its records were written
     whole, steps = learned(tmp_path / "whole")
     assert whole.status().events_learned == 300
     assert {f"after {owner.__name__}.{name}" for owner, name in STEPS} <= set(steps)
