@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from ensemble.arrays import Floats, kernel
 from ensemble.detectors import data_drift
@@ -125,6 +125,25 @@ class Inputs(Struct):
         furthest = {move.feature: move for _, move in sorted(moves.items())}
         return sorted(furthest.values(), key=lambda move: -move.distance)
 
+    def settled(self, moves: list[Move]) -> list[Move]:
+        """The window of an alarm straddles its change. Two looks on, it shows where a feature landed."""
+        landed = {
+            column.feature: np.sort(np.nan_to_num(self.window[:, index], nan=-math.inf, neginf=-math.inf))
+            for index, (column, feature) in enumerate(zip(self.columns, self.features, strict=True))
+            if feature.looks - feature.alarmed == 2 and column.kind == Kind.NUMBER
+        }
+        return [
+            move
+            if (values := landed.get(move.feature)) is None
+            else structs.replace(move, after=_median(values), missing_after=_missing(values))
+            for move in moves
+        ]
+
+
+def _median(values: Floats) -> float | None:
+    present = values[np.isfinite(values)]
+    return float(np.median(present)) if len(present) else None
+
 
 def _restlessness(values: Floats) -> float:
     """A first guess, from one window in its rows' order. Neighbours that are alike foretell wandering."""
@@ -197,8 +216,7 @@ def _tested(column: Column, before: Floats, after: Floats, tests: int) -> Move |
     p_value = float(detector.compare(X=after)[0].p_value) * tests
     if not p_value < SIGNIFICANCE:
         return None
-    present = [values[np.isfinite(values)] for values in (before, after)]
-    medians = [None if category or not len(values) else float(np.median(values)) for values in present]
+    medians = [None if category else _median(values) for values in (before, after)]
     gaps = _missing(before), _missing(after)
     return Move(column.feature, distance(before, after), p_value, medians[0], medians[1], *gaps)
 

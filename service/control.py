@@ -90,8 +90,11 @@ def _version_lines(listed: list[Json]) -> Iterator[str]:
 
 def _gene(gene: Json) -> str:
     window = "+".join(f"{start}-{stop}" for start, stop in gene["window"])
-    step = f"step {gene['step']['name']}, tuner {gene['tuner']}"
-    return f"{gene['learner']}: {step}, window {window}, detector {gene['detector']}"
+    step = (
+        "step {name} on {inputs} inputs for the {target}".format(**gene["step"]) + f", tuner {gene['tuner']}"
+    )
+    settings = "".join(f" {name}={value:g}" for name, value in gene["settings"])
+    return f"{gene['learner']}{settings}: {step}, window {window}, detector {gene['detector']}"
 
 
 def _incident_lines(listed: list[Json]) -> Iterator[str]:

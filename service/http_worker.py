@@ -1,5 +1,6 @@
 """One HTTP worker process, which answers for every model."""
 
+import asyncio
 import os
 import socket
 import sys
@@ -31,6 +32,8 @@ long. Python's default is 5 ms."""
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
+        if cancelled := self.server_state.tasks:
+            await asyncio.wait(cancelled, timeout=0.5)  # for their 503s
         # A write that is stuck in an outage would hold up the exit. No client was told that it is durable.
         os._exit(0)
 

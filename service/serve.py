@@ -1,4 +1,4 @@
-"""`surefoot serve`: this process supervises a learner for each model, and HTTP workers that serve them all."""
+"""`surefoot serve`: this process supervises a learner for each model, and the HTTP workers."""
 
 import logging
 import shutil
@@ -39,7 +39,7 @@ def serve(*models: ServeSettings) -> None:
         host = f"[{address}]" if address.version == 6 else address
         data = settings.data_dir if len(models) == 1 else settings.data_dir.parent
         print(f"Starting on http://{host}:{settings.port} with data in {data}", file=sys.stderr)
-        run_service(models, listener)
+        run_service(models, listener, "Started: it takes events now.\n")
 
 
 def listen(host: str, port: int, shared: bool = False) -> socket.socket:
@@ -51,7 +51,7 @@ def listen(host: str, port: int, shared: bool = False) -> socket.socket:
         raise UserError(f"cannot listen on {host} port {port}: {reason}") from None
 
 
-def run_service(models: Sequence[ServeSettings], listener: socket.socket) -> None:
+def run_service(models: Sequence[ServeSettings], listener: socket.socket, started: str = "") -> None:
     """Ends with an error when no model can be learned, or no request answered."""
     start_logging()
     closing = threading.Event()
@@ -67,6 +67,7 @@ def run_service(models: Sequence[ServeSettings], listener: socket.socket) -> Non
         ]
         for supervisor in (*learners, *workers):
             supervisor.start()
+        threading.Thread(target=_announce, args=(models, started), daemon=True).start()
         failure = _watch(learners, workers, closing)
         closing.set()
         # The workers first: what they accept while they drain is then in the last checkpoint's reach.
@@ -102,6 +103,13 @@ def _listeners(first: socket.socket, count: int, resources: ExitStack) -> list[s
     host, port, *_ = first.getsockname()
     first.close()
     return [resources.enter_context(listen(host, port, shared=True)) for _ in range(count)]
+
+
+def _announce(models: Sequence[ServeSettings], text: str) -> None:
+    folders = [DataFolder(model.data_dir) for model in models]
+    while not all((folder.snapshots / "manifest").exists() for folder in folders):
+        time.sleep(_WATCH_SECONDS)
+    sys.stderr.write(text)
 
 
 def _watch(learners: list[Supervisor], workers: list[Supervisor], closing: threading.Event) -> str | None:

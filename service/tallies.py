@@ -21,7 +21,13 @@ class Tallies:
     """A failure to write is only logged: a request's events are durable, and its sender must hear so."""
 
     def __init__(self, path: Path) -> None:
-        self._sql = connect(path, _SCHEMA)
+        try:
+            self._sql = connect(path, _SCHEMA)
+        except sqlite3.Error as error:
+            # The worker has other models to serve, and only counts are at stake.
+            logger.error("Cannot open %s, so its counts start from zero; remove it. %s", path, error)
+            self._sql = sqlite3.connect(":memory:")
+            self._sql.executescript(_SCHEMA)
 
     def reject(self, count: int) -> None:
         """Count events that `POST /events` rejected. They reach no log, so no checkpoint counts them."""

@@ -74,18 +74,20 @@ class _Database:
 
 
 class EmbeddedWriter:
-    """A `Writer`. An append is all or nothing."""
+    """A `Writer`. It opens the log on first use. An append is all or nothing."""
 
     def __init__(self, path: Path) -> None:
-        self._database = _Database(path)
+        self._path = path
+        self._database: _Database | None = None
 
     def append(self, events: Sequence[bytes], ids: Sequence[str | None] | None = None) -> None:
-        now = time.time()
+        now, self._database = time.time(), self._database or _Database(self._path)
         with self._database.transaction() as sql:
             sql.executemany("INSERT INTO events VALUES (NULL, ?, ?)", [(now, event) for event in events])
 
     def close(self) -> None:
-        self._database.close()
+        if self._database:
+            self._database.close()
 
 
 class EmbeddedSource:

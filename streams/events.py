@@ -201,6 +201,18 @@ class Decoder:
         if self.time is not None and not label_only:
             check_untyped_time(self.time, find(row, self.time))
 
+    def _refuse_other_case(self, row: dict[str, Any], time: float | None, key: str | None) -> None:
+        """Else the row would quietly have no time or key, and one more feature."""
+        for flag, name, value in ("--time", self.time, time), ("--key", self.key, key):
+            if (
+                other := value is None
+                and name
+                and next((n for n in row if n != name and n.lower() == name.lower()), None)
+            ):
+                raise BadEvent(
+                    f"the field is {quoted(other)}, but {flag} is {quoted(name)}; make them the same"
+                )
+
     def _take_id(self, row: dict[str, Any]) -> str | None:
         return parse_id(find(row, self.id) if self.id == self.key else _take(row, self.id))
 
@@ -237,6 +249,8 @@ class Decoder:
             key = None if value is ABSENT else parse_name(value, "key")
         if self.time is not None:
             time = parse_time(_take(row, self.time, find(beside, self.time) if beside else None))
+        if (time is None and self.time) or (key is None and self.key):
+            self._refuse_other_case(row, time, key)
         return Event(self._flattener.features(row), label, id_, time, key, served)
 
     def _served(self, answer: object) -> Served:

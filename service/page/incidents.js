@@ -28,7 +28,7 @@ function whatChanged({ features, global_alarms }) {
     return el("p", "The error rose, and no feature was seen to move. Most likely the same inputs now lead to other labels.");
   }
   return [
-    el("p", `${counted(features.length, "feature")} moved${global_alarms ? ", and the error rose" : ""}. By the alarm:`),
+    el("p", `${counted(features.length, "feature")} moved${global_alarms ? ", and the error rose" : ""}:`),
     el("ul", features.map((move) => el("li", el("b", move.feature), " ", moved(move)))),
   ];
 }

@@ -123,3 +123,10 @@ def test_one_change_is_one_incident_in_any_batches_and_across_restores():
     )
     assert abs(last.start - 5000) < 60 and last.features[0].feature == "a"
     assert last.error_peak > 2 * max(last.error_before, last.error_after)
+
+
+def test_an_incident_tells_where_a_feature_landed():
+    x = normal(3000) + 8 * (np.arange(3000) >= 1900)
+    (engine := Engine("regression")).run(Batch.labelled(Rows.from_columns({"x": x}), [None] * 3000))
+    (move,) = engine.status().incident.features
+    assert (move.before, move.after) == (pytest.approx(0, abs=0.2), pytest.approx(8, abs=0.2))

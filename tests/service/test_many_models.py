@@ -36,6 +36,8 @@ def test_each_model_has_its_own_routes_metrics_and_failures(command, tmp_path):
     (config := tmp_path / "models.toml").write_text(FILE)
     (damaged := tmp_path / "data" / "broken" / "checkpoints").mkdir(parents=True)
     (damaged / f"{0:012}.checkpoint").write_text("rubbish")
+    for name in ("log.sqlite", "tallies.sqlite"):
+        (damaged.parent / name).write_text("rubbish" * 1000)
     service = command("serve", "--config", config, "--data-dir", tmp_path / "data").start()
     http, signs = service.http, [{**event, "label": event["label"] > 0} for event in linear_events(300)]
     for name, events in ("up", linear_events(100)), ("down", linear_events(200, slope=-3)), ("sign", signs):

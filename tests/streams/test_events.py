@@ -150,3 +150,12 @@ def test_nested_fields_have_dotted_names_and_served_rows_survive_them():
     assert row == decoder.row(features | {f"meta.{name}": value for name, value in meta.items()})
     assert decoder.decode(decoder.encode_served(row, 1.5)) == Event(features, None, "7", 60, "north", 1.5)
     assert decoder.decode(json.dumps(fields).encode(), label_only=True) == Event(None, 2, "7")
+
+
+def test_a_time_or_key_in_another_letter_case_is_refused_by_name():
+    decoder = Decoder("regression", time="date", key="shop")
+    with pytest.raises(BadEvent, match='"Date", but --time is "date"'):
+        decoder.decode(b'{"Date": "2024-01-02", "shop": 1, "label": 3}')
+    with pytest.raises(BadEvent, match='"SHOP", but --key is "shop"'):
+        decoder.row({"date": "2024-01-02", "SHOP": 1})
+    assert decoder.decode(b'{"x": 1, "label": 3}').time is None
