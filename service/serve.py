@@ -59,17 +59,20 @@ def run_service(models: Sequence[ServeSettings], listener: socket.socket, starte
         signal.signal(number, lambda *_: closing.set())
     with ExitStack() as resources:
         learners = [_learner(model, len(models) > 1, closing, resources) for model in models]
+        listeners = _listeners(listener, models[0].workers, resources)
         workers = [
             Supervisor(
                 "the HTTP worker", "service.http_worker:work", (models, at, own), DRAIN_SECONDS + 1.5, closing
             )
-            for at, own in enumerate(_listeners(listener, models[0].workers, resources))
+            for at, own in enumerate(listeners)
         ]
         for supervisor in (*learners, *workers):
             supervisor.start()
         threading.Thread(target=_announce, args=(models, started), daemon=True).start()
         failure = _watch(learners, workers, closing)
         closing.set()
+        for own in listeners:
+            own.close()  # or new connections would queue, unanswered, while the workers drain
         # The workers first: what they accept while they drain is then in the last checkpoint's reach.
         for group in (workers, learners):
             for supervisor in group:
