@@ -107,8 +107,10 @@ class Adaptation(Succession):
             self.totals.input_alarms += 1
             self._notice("input_alarm", detail=", ".join(move.feature for move in moves[:5]))
             self.tell(news, moves=moves)
-        if incident := self.incidents.open:
-            incident.features = self.inputs.settled(incident.features)
+        incident = self.incidents.open
+        if incident and (settled := self.inputs.settled(incident.features)) != incident.features:
+            incident.features = settled
+            news.add_incidents([incident])
 
     def tell(self, news: News, age: int = 0, moves: Sequence[Move] = ()) -> None:
         """Hand over the notices, and the incidents that they change."""

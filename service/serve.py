@@ -17,7 +17,7 @@ from service.folder import DataFolder
 from service.limits import DRAIN_SECONDS, LEARNER_SECONDS
 from service.logs import start_logging
 from service.settings import ServeSettings
-from service.supervisor import Supervisor
+from service.supervisor import Supervisor, make_room_for_socket
 from service.suspects import condemned
 from service.vitals import write_vitals
 
@@ -29,6 +29,10 @@ _WATCH_SECONDS = 0.1
 def serve(*models: ServeSettings) -> None:
     """Serve until SIGTERM or Ctrl-C, then checkpoint. All the models have the same HTTP settings."""
     settings = models[0]
+    for model in filter(lambda model: model.automl, models):
+        from service.searching import search_method  # only now, as it takes seconds
+
+        search_method(model)  # a back end that is missing is refused before anything starts
     with listen(settings.host, settings.port) as listener:
         address = ip_address(listener.getsockname()[0])
         if settings.token is None and not address.is_loopback:
@@ -54,6 +58,7 @@ def listen(host: str, port: int, shared: bool = False) -> socket.socket:
 def run_service(models: Sequence[ServeSettings], listener: socket.socket, started: str = "") -> None:
     """Ends with an error when no model can be learned, or no request answered."""
     start_logging()
+    make_room_for_socket()
     closing = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: closing.set())

@@ -2,10 +2,12 @@
 
 import logging
 import multiprocessing
+import multiprocessing.util
 import os
 import pkgutil
 import signal
 import sqlite3
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -31,6 +33,14 @@ _WATCH_SECONDS = 0.1
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["service.preload"])
+
+
+def make_room_for_socket() -> None:
+    """The fork server's socket is in a temporary folder, and a socket's path may have only 107 bytes."""
+    usual = tempfile.gettempdir()
+    tempfile.tempdir = usual if len(os.fsencode(usual)) < 70 else "/tmp"
+    multiprocessing.util.get_temp_dir()
+    tempfile.tempdir = usual
 
 
 @dataclass

@@ -41,9 +41,10 @@ def test_an_operator_reads_incidents_and_controls_the_model(serve, kafka, capsys
     assert "no version 9" in surefoot("rollback", "--to", "9", code=1)
 
     service.send(unlabelled(range(1000), 0) + unlabelled(range(1000, 1900), 2))
-    (incident,) = eventually(lambda: json.loads(surefoot("incidents", "--json")))
+    service.until(lambda status: status["rows"] == 1900)
+    (incident,) = json.loads(surefoot("incidents", "--json"))
     assert [move["feature"] for move in incident["features"]] == ["x"]
-    assert read(kafka, f"{topic}.incidents")[0] == incident
+    assert read(kafka, f"{topic}.incidents")[-1] == incident
     surefoot("freeze")
     service.until(lambda status: status["frozen"])
     (incident,) = service.http.get("/incidents").json()

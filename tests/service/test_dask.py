@@ -109,7 +109,7 @@ def test_the_setting_picks_the_cluster_and_a_mistake_is_named(dask, monkeypatch)
         with pytest.raises(UserError, match=r"--dask.*scheduler's address"):
             settings(address)
     monkeypatch.setattr(cluster, "find_spec", lambda _: None)
-    with pytest.raises(UserError, match=r"surefoot\[dask\]"):
+    with pytest.raises(UserError, match=r"\.\[dask\]"):
         settings("scheduler:8786")
 
 

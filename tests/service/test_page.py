@@ -82,9 +82,9 @@ def check_the_incident(page):
 
 
 def test_a_report_tells_the_story_with_nothing_from_outside(report):
-    page, summary = report([*rows(2_000), *changed(3_000)])
+    page, summary = report([*rows(2_000), *changed(5_000)])
     assert (summary["incidents"], summary["input_alarms"]) == (1, 1)
-    expect(page.locator("#headline")).to_contain_text("1 incident in 5,000 events, recovered by the end")
+    expect(page.locator("#headline")).to_contain_text("1 incident in 7,000 events, recovered by the end")
     expect(page.locator("#subject")).to_have_text("Replay of <b>.csv, predicting y")
     assert first_number(figure(page, "Error")) == pytest.approx(summary["rmse"], rel=0.01)
     check_the_incident(page)
