@@ -31,6 +31,8 @@ from streams.log import Lag, Record
 logger = logging.getLogger(__name__)
 
 _BATCH_EVENTS = 2_000
+_LOGGED_RECORDS = 50_000
+"""A checkpoint is due after this many too, so that a burst does not leave the embedded log's file large."""
 _IDLE_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
 
@@ -68,7 +70,7 @@ class Learner:
         checkpoint = recovery.restore(self._checkpoints, settings)
         self._restored = msgspec.structs.replace(checkpoint.totals)
         self._place = checkpoint.place
-        self._checkpoint_time = checkpoint.time
+        self._checkpoint_time, self._checkpoint_records = checkpoint.time, checkpoint.totals.records
         self._checkpoint_due = time.monotonic() + settings.checkpoint_interval
 
         self._source = resources.enter_context(closing(open_source(settings)))
@@ -116,7 +118,8 @@ class Learner:
         if not self._snapshots.pause:
             self._lag = self._patiently(self._source.lag)
             self.publish()
-        if time.monotonic() >= self._checkpoint_due:
+        logged = 0 if self._settings.kafka else self.intake.totals.records - self._checkpoint_records
+        if time.monotonic() >= self._checkpoint_due or logged >= _LOGGED_RECORDS:
             self.checkpoint()
 
     def stop(self) -> None:
@@ -133,7 +136,7 @@ class Learner:
             if self._term:
                 self._term.checkpoints.send(checkpoint)  # First, so the folder keeps only what counts.
             oldest = self._checkpoints.save(checkpoint)
-            self._checkpoint_time = checkpoint.time
+            self._checkpoint_time, self._checkpoint_records = checkpoint.time, intake.totals.records
             self._suspects.acquit()
             self._patiently(self._source.commit, positions)
             if oldest is not None and oldest.positions is not None:

@@ -41,7 +41,8 @@ def test_one_shifted_feature_of_twenty_is_named_with_no_labels(before):
     x = normal(before + 1024, 20)
     x[before:, 7] += 1
     rows = Rows.from_columns({f"x{j}": x[:, j] for j in range(20)})
-    (incident,) = Engine("regression").run(Batch.labelled(rows, [None] * len(x))).news.incidents
+    *_, incident = Engine("regression").run(Batch.labelled(rows, [None] * len(x))).news.incidents
+    assert incident.id == 1
     (move,) = incident.features
     assert move.feature == "x7" and move.after > move.before + 0.4
 
