@@ -98,9 +98,9 @@ def test_a_report_tells_the_story_with_nothing_from_outside(report):
     page.mouse.down()
     plot.hover(position={"x": 0.4 * box["width"], "y": 100})
     page.mouse.up()
-    assert page.evaluate("chart.plot.scales.x.max") == pytest.approx(2_000, abs=100)
+    assert page.evaluate("chart.plot.scales.x.max") == pytest.approx(2_800, abs=100)
     plot.dblclick()
-    assert page.evaluate("chart.plot.scales.x.max") == 5_000
+    assert page.evaluate("chart.plot.scales.x.max") == 7_000
 
     page.set_viewport_size(NARROW)
     page.emulate_media(color_scheme="dark")
