@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from service.cli import main
-from tests.service.harness import eventually, linear_events
+from tests.service.harness import linear_events
 from tests.service.test_kafka import read
 
 TOKEN = "t" * 16
