@@ -14,7 +14,7 @@ from ipaddress import ip_address
 
 from service.errors import UserError
 from service.folder import DataFolder
-from service.limits import DRAIN_SECONDS, LEARNER_SECONDS
+from service.limits import EXIT_SECONDS, LEARNER_SECONDS
 from service.logs import start_logging
 from service.settings import ServeSettings
 from service.supervisor import Supervisor, make_room_for_socket
@@ -24,6 +24,8 @@ from service.vitals import write_vitals
 logger = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.1
+_WORKER_SECONDS = EXIT_SECONDS - LEARNER_SECONDS - 0.5
+"""What a stop leaves for an HTTP worker to drain and exit."""
 
 
 def serve(*models: ServeSettings) -> None:
@@ -67,7 +69,7 @@ def run_service(models: Sequence[ServeSettings], listener: socket.socket, starte
         listeners = _listeners(listener, models[0].workers, resources)
         workers = [
             Supervisor(
-                "the HTTP worker", "service.http_worker:work", (models, at, own), DRAIN_SECONDS + 1.5, closing
+                "the HTTP worker", "service.http_worker:work", (models, at, own), _WORKER_SECONDS, closing
             )
             for at, own in enumerate(listeners)
         ]

@@ -9,7 +9,7 @@ from kafka.errors import KafkaError
 from streams.errors import Unavailable
 from streams.kafka.access import Access
 from streams.kafka.cluster import create_if_absent, describe
-from streams.kafka.connecting import connect
+from streams.kafka.connecting import committed_reader, connect
 
 COMPACTION = {
     "cleanup.policy": "compact",
@@ -81,15 +81,7 @@ class CompactedReader:
         identity = describe(self._admin, [self.topic])[self.topic].id
         if identity != self.identity:
             self.identity, self.position = identity, 0
-        self._consumer = connect(
-            KafkaConsumer,
-            self._address,
-            self._access,
-            enable_auto_commit=False,
-            allow_auto_create_topics=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
-        )
+        self._consumer = committed_reader(self._address, self._access, "earliest")
         self._consumer.assign([self._partition])
         self._consumer.seek(self._partition, self.position)
         self._end = self._consumer.end_offsets([self._partition])[self._partition]

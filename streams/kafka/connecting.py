@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, KafkaConsumer
 from kafka.errors import (
     KafkaError,
     KafkaTimeoutError,
@@ -104,6 +104,20 @@ def connect(client: Any, address: str, access: Access, **fixed: object) -> Any:
             raise Unreachable(f"cannot reach Kafka at {address}: {cause}") from None
         on_failure.pop_all()
         return connected
+
+
+def committed_reader(address: str, access: Access, reset: str) -> KafkaConsumer:
+    """A consumer of committed records that keeps its own offsets. `reset` is its `auto_offset_reset`."""
+    # No group: one would share a model's partitions out among learners.
+    return connect(
+        KafkaConsumer,
+        address,
+        access,
+        enable_auto_commit=False,
+        allow_auto_create_topics=False,
+        auto_offset_reset=reset,
+        isolation_level="read_committed",
+    )
 
 
 def _explain(broker: _Broker, error: Exception, access: Access) -> str:

@@ -12,7 +12,7 @@ from kafka.errors import KafkaError, LogTruncationError, NoError, OffsetOutOfRan
 from streams.errors import Unavailable
 from streams.kafka.access import OPEN, Access
 from streams.kafka.cluster import Topic, create_if_absent, describe
-from streams.kafka.connecting import connect
+from streams.kafka.connecting import committed_reader, connect
 from streams.kafka.merge import Key, Partition, merge
 from streams.log import Positions, Record
 
@@ -143,16 +143,7 @@ class KafkaSource:
             raise
 
     def _new_consumer(self) -> KafkaConsumer:
-        # No group: one would share a model's partitions out among learners.
-        return connect(
-            KafkaConsumer,
-            self._address,
-            self._access,
-            enable_auto_commit=False,
-            allow_auto_create_topics=False,
-            auto_offset_reset="none",
-            isolation_level="read_committed",
-        )
+        return committed_reader(self._address, self._access, "none")
 
     def _refresh_if_due(self) -> None:
         if time.monotonic() - self._refreshed >= _REFRESH_SECONDS:
