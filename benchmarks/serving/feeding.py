@@ -1,7 +1,5 @@
 """The parts that feed a model without HTTP: `kafka`, `files` and `python`."""
 
-import os
-import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -20,6 +18,7 @@ from benchmarks.serving.results import Result
 from benchmarks.serving.workloads import Workload
 from benchmarks.streams import Stream
 from tests.kafka.broker import Broker
+from tests.pausing import paused
 
 
 def kafka(workloads: Sequence[Workload], python: str) -> Iterator[Result]:
@@ -42,13 +41,12 @@ def _kafka_rate(workload: Workload, address: str, topic: str) -> float:
     with servers.surefoot("--kafka", address, "--topic", topic) as service:
         service.until(lambda status: status["source"]["lag"])
         learner = service.status()["learner"]["pid"]
-        os.kill(learner, signal.SIGSTOP)
-        with closing(KafkaProducer(bootstrap_servers=address, linger_ms=50, batch_size=1 << 18)) as producer:
+        producer = KafkaProducer(bootstrap_servers=address, linger_ms=50, batch_size=1 << 18)
+        with paused(learner), closing(producer):
             for event in workload.events:
                 producer.send(topic, msgspec.json.encode(event))
             producer.flush()
         start = time.perf_counter()
-        os.kill(learner, signal.SIGCONT)
         service.learned(len(workload.events))
         return len(workload.events) / (time.perf_counter() - start)
 

@@ -13,6 +13,7 @@ from ga import Searches, search
 from ga.fitness import unwanted
 from ga.pool import LocalPool
 from tests.ga.asking import request, weak
+from tests.pausing import pause
 from tests.service.harness import eventually
 
 
@@ -47,7 +48,7 @@ def test_a_kept_worker_survives_errors_and_cancelling_and_its_death_is_counted(m
         assert searches.collect(due=True) not in (None, weak())
         assert children() == {worker}
 
-        os.kill(worker, signal.SIGSTOP)
+        pause(worker)
         searches.start(asked)
         time.sleep(0.5)  # until the request is on its way
         os.kill(worker, signal.SIGKILL)

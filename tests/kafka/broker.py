@@ -1,18 +1,18 @@
 """Apache's Kafka broker as one KRaft node on loopback."""
 
 import base64
-import signal
 import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
 from tests.kafka.certificates import Certificates
+from tests.pausing import paused
 
 START_SECONDS = 120
 USERNAME, PASSWORD = "surefoot", "sasl-s3cret"
@@ -131,14 +131,9 @@ class Broker:
         self.stop()
         self.start()
 
-    @contextmanager
     def frozen(self):
         """Silent, as behind a broken network: connections open, and nothing answers."""
-        self._process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self._process.send_signal(signal.SIGCONT)
+        return paused(self._process.pid)
 
     def admin(self):
         return closing(KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=5_000))

@@ -1,7 +1,5 @@
 import json
-import os
 import shutil
-import signal
 import time
 import uuid
 from contextlib import closing
@@ -11,6 +9,7 @@ from kafka import KafkaProducer, TopicPartition
 
 from streams.kafka import KafkaSource
 from tests.kafka.broker import PASSWORD, USERNAME
+from tests.pausing import paused
 from tests.service.harness import eventually, linear_events
 from tests.streams.reading import until
 
@@ -163,10 +162,9 @@ def test_labels_and_writes_have_their_own_topics_and_a_long_pause_loses_nothing(
     learner = service.learned(210)["learner"]["pid"]
 
     # To the client, a stopped learner is one that is in a long refit.
-    os.kill(learner, signal.SIGSTOP)
-    time.sleep(1.5)
-    produce(kafka, labels, answers[200:], 2)
-    os.kill(learner, signal.SIGCONT)
+    with paused(learner):
+        time.sleep(1.5)
+        produce(kafka, labels, answers[200:], 2)
     status = service.learned(310)
     eventually(lambda: set(lag(service).values()) == {0})
     assert set(lag(service)) == {(rows, "0"), (rows, "1"), (labels, "0"), (labels, "1"), (writes, "0")}
@@ -182,15 +180,13 @@ def test_a_service_outlives_new_partitions_lost_records_and_a_broker_restart(ser
     produce(kafka, topic, linear_events(60), 6)
     learner = service.learned(60)["learner"]["pid"]
 
-    os.kill(learner, signal.SIGSTOP)
-    with kafka.admin() as admin:
+    with paused(learner), kafka.admin() as admin:
         admin.create_partitions({topic: 8})
         # Until the fetch that the learner left behind has been answered.
         time.sleep(0.5)
         until(lambda: len(admin.describe_topics([topic])[0]["partitions"]) == 8)
         produce(kafka, topic, linear_events(80, seed=1), 8)
         admin.delete_records({TopicPartition(topic, 0): 15})
-    os.kill(learner, signal.SIGCONT)
     assert service.learned(135)["source"]["gaps"] == 1
     assert "no longer holds offset 10 of partition 0" in service.output()
 

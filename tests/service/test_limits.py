@@ -1,10 +1,8 @@
 """Each limit, against a real service whose peak memory is watched."""
 
 import gzip
-import os
 import re
 import select
-import signal
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -17,6 +15,7 @@ from service.backlog import Backlog
 from service.refusal import Refusal
 from streams import limits as event_limits
 from streams.log import MAX_EVENT_BYTES
+from tests.pausing import paused
 from tests.service.harness import Service, eventually, linear_events
 from tests.service.wire import answer, begin_post, connect
 
@@ -164,8 +163,7 @@ def test_the_backlog_is_bounded_while_the_learner_is_stopped(service):
     service.predict(id="marker", x=1)
     status = service.until(lambda status: status["join"]["rows_waiting"])
     batch, accepted = list(linear_events(400)), 0
-    os.kill(status["learner"]["pid"], signal.SIGSTOP)
-    try:
+    with paused(status["learner"]["pid"]):
         while (response := service.http.post("/events", json=batch)).status_code == 202:
             accepted += len(batch)
             assert accepted < 3 * BACKLOG
@@ -177,8 +175,6 @@ def test_the_backlog_is_bounded_while_the_learner_is_stopped(service):
         refusal = service.http.get("/predict?id=last&x=1")
         assert refusal.status_code == 429 and "without an id" in refusal.json()["detail"]
         assert service.predict(x=1)
-    finally:
-        os.kill(status["learner"]["pid"], signal.SIGCONT)
     service.until(lambda now: now["join"]["rows_waiting"] == status["join"]["rows_waiting"] + BACKLOG)
     service.send(batch)
 
