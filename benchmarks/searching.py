@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 
@@ -82,10 +81,9 @@ def costs() -> None:
     for task in tasks:
         for seed in range(3):
             request = request_for(task, generate(task, 5000, 20, seed), seed)
-            with patch("os.cpu_count", return_value=1):
-                started = time.perf_counter()
-                winner = search(request)
-                seconds = time.perf_counter() - started
+            started = time.perf_counter()
+            winner = search(request)
+            seconds = time.perf_counter() - started
             rate = partial(_events_per_second, task, generate(task, 30_000, 20, seed))
             store.SEARCH_COSTS.put(
                 task=task, seed=seed, seconds=seconds, default=rate(None), winner=rate(winner)

@@ -22,6 +22,8 @@ from typing import Any
 
 from ga.worker import CANCEL, settle
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""Without these, the numerical libraries spin a thread on every core as they load."""
 _WATCH_SECONDS = 0.1
 _YIELD_SECONDS = 2.0
 """A kept worker that has not dropped a cancelled job by then is replaced."""
@@ -116,7 +118,11 @@ class _Process(ExitStack):
             # this process to answer, and what an AutoML library starts ends with the worker.
             command = ["nice", "-n", "10", sys.executable, "-c", _START, str(theirs.fileno()), *sys.path]
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], process_group=0
+                command,
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+                env=os.environ | ONE_THREAD,
             )
         self.callback(_end, self._process)
 

@@ -1,6 +1,5 @@
 """One search, from the engine's request to a winner."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -42,8 +41,8 @@ def refinement(request: SearchRequest) -> tuple[Space, list[Genome]]:
     return space, [*[request.running] * (REFINING.population - len(others)), *others]
 
 
-def search(request: SearchRequest, budget: float = BUDGET) -> Genome:
-    return refine(request, budget, backtest_for(request), min(GROUP, os.cpu_count() or 1))
+def search(request: SearchRequest, budget: float = BUDGET, cores: int = 1) -> Genome:
+    return refine(request, budget, backtest_for(request), min(GROUP, cores))
 
 
 def refine(

@@ -1,8 +1,9 @@
 """Which search the settings name, and where it runs."""
 
-import os
 from concurrent.futures import Executor
 from functools import partial
+
+from joblib import cpu_count
 
 from ga import automl, search
 from ga.background import Method, Searches
@@ -14,18 +15,17 @@ from service.settings import ModelSettings
 from service.settings.models import ListedSettings
 
 _MOST_AT_ONCE = 4
-"""A container sees all of its machine's cores, however little of them and of the memory it may use."""
+"""Each search is a process of some hundreds of megabytes."""
 
 
 def open_searches(settings: ModelSettings, wait: bool) -> Searches:
     """A context manager. With `wait`, a search lands at a fixed label count, as a replay needs."""
-    method = search_method(settings)
-    return Searches(wait, _executor(settings, wait), method)
+    return Searches(wait, _executor(settings, wait), search_method(settings, wait))
 
 
-def search_method(settings: ModelSettings) -> Method:
+def search_method(settings: ModelSettings, wait: bool = False) -> Method:
     if settings.automl is None:
-        return spread_search if settings.dask else search
+        return spread_search if settings.dask else partial(search, cores=_cores(settings, wait))
     try:
         return partial(improved_search, backend=automl.backend(settings.automl))
     except automl.Unavailable as error:
@@ -46,5 +46,17 @@ def _executor(settings: ModelSettings, wait: bool) -> Executor:
         return working_cluster(settings.dask) if wait else Cluster(settings.dask)
     if not isinstance(settings, ListedSettings):
         return LocalPool(keep=wait)
-    at_once = min(_MOST_AT_ONCE, max(1, (os.cpu_count() or 1) - 1))
-    return LocalPool(keep=wait, turns=[settings.data_dir.parent / f"search-{n}.lock" for n in range(at_once)])
+    turns = [settings.data_dir.parent / f"search-{n}.lock" for n in range(min(_MOST_AT_ONCE, _spare_cores()))]
+    return LocalPool(keep=wait, turns=turns)
+
+
+def _cores(settings: ModelSettings, wait: bool) -> int:
+    """For one search. Those of many models run side by side."""
+    if wait:
+        return int(cpu_count())
+    return max(1, _spare_cores() // _MOST_AT_ONCE) if isinstance(settings, ListedSettings) else _spare_cores()
+
+
+def _spare_cores() -> int:
+    """However low its priority, a thread holds its core for a time slice, which a request would wait out."""
+    return max(1, int(cpu_count()) - 1)

@@ -22,12 +22,12 @@ from ensemble.genome import Gene, Step
 from ensemble.sample import Table
 from ga.automl import builtin
 from ga.automl.problem import Choice, Find, Problem, Unavailable
+from ga.pool import ONE_THREAD
 
 SCRIPTS = Path(__file__).with_name("scripts")
 MOST_ROWS, MOST_INPUTS = 4000, 48
 LEAST_ROWS = 24
 """To fit on. Some of the libraries' models fail on fewer."""
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def interpreter(name: str, distribution: str) -> str:
@@ -50,7 +50,7 @@ def start(python: str, name: str) -> Iterator[Find]:
     command, pipe = [python, "-E", "-s", str(SCRIPTS), name], subprocess.PIPE
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, 0, None, pipe, pipe, log, env=os.environ | _ONE_THREAD) as process,
+        subprocess.Popen(command, 0, None, pipe, pipe, log, env=os.environ | ONE_THREAD) as process,
     ):
 
         def ask(question: dict[str, Any]) -> Choice:

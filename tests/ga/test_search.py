@@ -1,4 +1,3 @@
-import os
 from functools import partial
 
 import numpy as np
@@ -88,9 +87,7 @@ def test_a_hopeless_gene_is_given_up_early_and_a_dear_ensemble_is_refused():
     assert not any(fitness.passes[member].given_up for member in dear)
 
 
-def test_a_search_gives_one_result_however_many_threads_share_it(monkeypatch):
-    asked, winners = request("classification"), []
-    for cores in (1, 4):
-        monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
-        winners.append(search(asked, budget=7e8))
+def test_a_search_gives_one_result_however_many_threads_share_it():
+    asked = request("classification")
+    winners = [search(asked, budget=7e8, cores=cores) for cores in (1, 4)]
     assert winners[0] == winners[1] != WEAK
