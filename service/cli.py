@@ -4,8 +4,9 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
+from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -41,15 +42,18 @@ COMMANDS: dict[str, tuple[type[Settings], str, str]] = {
     "generate": (GenerateSettings, "service.generate:generate", "Make a synthetic stream with known drifts."),
     "study": (StudySettings, "service.study.command:study", "Repeat the paper's experiments."),
 }
+_LISTS = "A,B", "LIST", "NAME=VALUE,..."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     app = typer.Typer(
         help="A prediction service that keeps its model accurate while its data drifts.",
         add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
+    app.callback()(_surefoot)
     for name, (kind, function, summary) in COMMANDS.items():
         app.command(name, help=summary)(_command(kind, function))
     arguments = sys.argv[1:] if arguments is None else arguments
@@ -61,6 +65,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(str(error), 1)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print("surefoot", metadata.version("surefoot"))
+        raise typer.Exit
+
+
+def _surefoot(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The flags that come before a command."""
+
+
 def _fail(message: str, code: int) -> None:
     print("surefoot:", *without_credentials(message).splitlines(), file=sys.stderr)
     sys.exit(code)
@@ -68,7 +86,11 @@ def _fail(message: str, code: int) -> None:
 
 def _command(kind: type[Settings], function: str) -> Callable[..., None]:
     def run(config: Path | None, **flags: Any) -> None:
-        given = {name: value for name, value in flags.items() if value is not None}
+        given = {
+            name: ",".join(value) if isinstance(value, list) else value
+            for name, value in flags.items()
+            if value is not None
+        }
         settings = load_models(given, config) if kind is ServeSettings else [load(kind, given, config)]
         pkgutil.resolve_name(function)(*settings)
 
@@ -91,6 +113,8 @@ def _parameter(kind: type[Settings], name: str) -> inspect.Parameter:
     if flag.positional:
         return _keyword(name, str | None, typer.Argument(None, metavar=flag.value, help=text))
     option = typer.Option(None, str(flag.name), metavar=flag.value, help=text, show_default=False)
+    if flag.value in _LISTS:  # Each repeat adds to it. If the last one won, a column would not be ignored.
+        return _keyword(name, list[str] | None, option)
     return _keyword(name, bool | None if field.annotation is bool else str | None, option)
 
 

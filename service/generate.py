@@ -17,11 +17,14 @@ from streams.generator import Recipe, Stream
 from streams.generator.recipe import FEATURES, ROWS
 
 TARGET = "y"
+_OTHER_FORMATS = {".gz", ".parquet", ".tsv", ".xlsx", ".zip"}
 
 
 def generate(settings: GenerateSettings) -> None:
     stream, out = Stream(_recipe(settings), settings.seed), settings.out
     truth = settings.truth or Path(f"{out or settings.topic}.drifts.json")
+    if out and (str(out) == "-" or out.suffix.lower() in _OTHER_FORMATS):
+        raise UserError(f"--out {out}: name a file that ends in .csv or .jsonl")
     if out and truth.resolve() == out.resolve():
         raise UserError("--truth and --out name the same file")
     try:

@@ -18,7 +18,8 @@ from service.errors import UserError
 from service.modelling import default_label, new_engine
 from service.predictions_file import PredictionsFile, predictions_file
 from service.progress import RejectedRows, progress
-from service.replay_outputs import check_outputs, writing
+from service.replay_classes import check_classes
+from service.replay_outputs import check_outputs, serving_command, writing
 from service.replay_scores import ClassificationScores, RegressionScores
 from service.report import Totals
 from service.searching import open_searches
@@ -84,6 +85,8 @@ def replay(settings: ReplaySettings) -> None:
     task = settings.task or ("classification" if classes else infer_task(file))
     settings = _with_delay(settings).model_copy(update={"task": task})
     run = _Run(_engine(settings, task))
+    if task == "classification":
+        check_classes(file, settings)
     with ExitStack() as stack:
         output = None
         if settings.predictions is not None:
@@ -94,6 +97,7 @@ def replay(settings: ReplaySettings) -> None:
     if settings.save_model is not None:
         with writing(settings.save_model):
             recovery.save_model(settings.save_model, settings, run.engine, run.totals, run.story)
+        print(f"To serve this model: {serving_command(settings)}", file=sys.stderr)
     if settings.report is not None:
         with writing(settings.report):
             settings.report.write_text(_report(settings, run, summary), encoding="utf-8")

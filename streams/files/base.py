@@ -41,7 +41,7 @@ class FileBatch:
 
 
 class EventFile(ABC):
-    """A file that is known to have the named target, time and key."""
+    """A file that is known to have the named target, time, key and columns to ignore."""
 
     def __init__(self, source: Source, options: FileOptions) -> None:
         self._source, self._options = source, options
@@ -80,9 +80,8 @@ class EventFile(ABC):
         if repeated := [name for name, count in Counter(found).items() if count > 1]:
             raise BadFile(f"{self.path} has more than one column {quoted(repeated[0])}")
 
-    def _require(self, found: Sequence[str]) -> None:
-        self._refuse_repeats(found)
-        for name in self._options.required:
-            if name not in found:
-                some = ", ".join(map(quoted, found[:20])) + (", ..." if len(found) > 20 else "")
-                raise BadFile(f"{self.path} has no column {quoted(name)}; it has {some}")
+    def _refuse_absent(self, absent: Sequence[str], found: Sequence[str]) -> None:
+        if absent:
+            role = "" if absent[0] in self._options.required else " to ignore"
+            some = ", ".join(map(quoted, found[:20])) + (", ..." if len(found) > 20 else "")
+            raise BadFile(f"{self.path} has no column {quoted(absent[0])}{role}; it has {some}")

@@ -30,7 +30,9 @@ class CsvFile(EventFile):
         names = [name.strip() for name in self._layout.header]
         renames = options.renames(names)
         names = [renames.get(name, name) for name in names]
-        self._require([name for name in names if name])
+        found = [name for name in names if name]
+        self._refuse_repeats(found)
+        self._refuse_absent(options.absent(found), found)
         self._width = max(place for place, name in enumerate(names, 1) if name)
         # As in a flat event, the id names a row and does not describe it.
         taken = {options.target, options.time, None if options.id == options.key else options.id}

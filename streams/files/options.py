@@ -26,6 +26,19 @@ class FileOptions:
     def required(self) -> list[str]:
         return [name for name in (self.target, self.time, self.key) if name is not None]
 
+    def absent(self, found: Collection[str]) -> list[str]:
+        """The columns that must be in the file, and are not among these. So must the ignored ones, since a
+        misspelt one would stay a feature.
+        """
+        ignored = [
+            name
+            for name in self.ignore
+            if not any(
+                _overlap(path, other) for path in (name, name.removeprefix("features.")) for other in found
+            )
+        ]
+        return [name for name in self.required if name not in found] + ignored
+
     def renames(self, found: Collection[str]) -> dict[str, str]:
         """The names in a file that the user spelled another way, each with the user's spelling."""
         named = [*self.required, self.id, *self.ignore]
@@ -37,6 +50,10 @@ class FileOptions:
                     raise BadFile(f"{quoted(wanted)} may mean column {quoted(like[0])} or {quoted(like[1])}")
                 renames |= dict.fromkeys(like, wanted)
         return renames
+
+
+def _overlap(path: str, other: str) -> bool:
+    return f"{path}.".startswith(f"{other}.") or other.startswith(f"{path}.")
 
 
 @lru_cache(maxsize=1_024)

@@ -28,6 +28,8 @@ class RecordsFile(EventFile):
         super().__init__(source, options)
         self._renames = lru_cache(maxsize=16)(options.renames)
         self._skipped = {options.id, *options.ignore} - set(options.required)
+        self._passed: set[str] = set()
+        """The skipped names that some row has had."""
         self._check()
         survey = (
             {name: _cells(places) for name, places in self._slots(run).items()}
@@ -94,6 +96,7 @@ class RecordsFile(EventFile):
                 holder[wanted] = holder.pop(found)
         for key, value in holder.items() if type(holder) is dict else enumerate(holder):
             if (name := f"{prefix}{key}") in self._skipped:
+                self._passed.add(name)
                 continue
             if type(value) is dict or type(value) is list:
                 self._visit(value, "" if name == "features" and type(value) is dict else f"{name}.", slots)
@@ -102,19 +105,20 @@ class RecordsFile(EventFile):
 
     def _check(self) -> None:
         found: dict[str, None] = {}
-        broken, required = None, self._options.required
+        broken, absent = None, self._options.absent(())
         for fields in self._records():
             if isinstance(fields, BadEvent):
                 broken = broken or fields
                 continue
-            found |= dict.fromkeys(self._slots([fields]))
-            if all(name in found for name in required):
+            names = [*self._slots([fields]), *self._passed]
+            lacked = self._options.absent(names)
+            if not (absent := [name for name in absent if name in lacked]):
                 return
-            found = {name: None for n, name in enumerate(found) if n < _NAMES_KEPT or name in required}
+            found |= dict.fromkeys(names[: _NAMES_KEPT - len(found)])
         if not found:
             problem = f"is not JSON Lines, one object a line: {broken}" if broken else "is empty"
             raise BadFile(f"{self.path} {problem}")
-        self._require(list(found))
+        self._refuse_absent(absent, list(found))
 
 
 class JsonLinesFile(RecordsFile):

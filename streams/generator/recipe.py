@@ -32,7 +32,10 @@ class Recipe:
             raise ValueError("mixed drift has both fast and slow drifts, so it takes no single rate")
         slowest = self.rate or (SHIFT if self.case == "shift" else MOVING)[0]
         if self.steps < (needed := math.ceil(1 / slowest)):
-            raise ValueError(f"a drift at rate {slowest:g} takes {needed:,} steps, not {self.steps:,}")
+            raise ValueError(
+                f"a drift at rate {slowest:g} takes {needed:,} steps, not {self.steps:,}; "
+                "give more steps, or a faster drift"
+            )
 
     def rates(self, rng: np.random.Generator) -> list[float]:
         """One for each drift."""

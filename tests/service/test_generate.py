@@ -52,6 +52,8 @@ def test_rows_reach_a_topic_in_order(kafka, tmp_path):
         ("--out a.csv --drift moving", "takes 100 steps, not 10"),
         ("--out a.csv --drift mixed --drift-rate 0.5", "no single rate"),
         ("--out a.csv --truth ./a.csv", "the same file"),
+        ("--out a.jsonl.gz", "ends in .csv or .jsonl"),
+        ("--out -", "ends in .csv or .jsonl"),
         ("--out nowhere/a.csv", "cannot write nowhere/a.csv"),
     ],
 )

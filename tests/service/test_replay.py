@@ -227,3 +227,37 @@ def test_a_run_that_fails_leaves_the_outputs_as_they_were(run, tmp_path):
     with pytest.raises(UserError, match="no usable row"):
         run(write_csv(tmp_path / "a.csv", [{"x": 1, "y": ""}]), "y", save_model=model, report=report)
     assert model.read_text() == "the last run's" and not report.exists()
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "message"),
+    [
+        (["", "fraud", ""], {}, 'every label in "y" is "fraud".*--default-label'),
+        (["", 1], {}, "--default-label"),
+        (["ok", "fraud"], {"positive": "frod"}, '--positive "frod" is no class.* it has "ok", "fraud"'),
+        (["a", "b"] * 60 + ["c"], {"threshold": 0.1}, '--threshold needs --positive.*"a", "b", "c"'),
+        (["a", "b", ""], {"threshold": 0.1, "default_label": "c"}, "--threshold needs --positive"),
+    ],
+)
+def test_classes_that_do_not_fit_the_flags_are_refused_before_the_run(
+    run, tmp_path, monkeypatch, labels, settings, message
+):
+    monkeypatch.setattr("streams.files.base.BATCH_ROWS", 20)
+    with pytest.raises(UserError, match=message):
+        run(write_csv(tmp_path / "a.csv", [{"x": 1, "y": label} for label in labels]), "y", **settings)
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_the_positive_class_may_come_late_and_in_another_letter_case(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("streams.files.base.BATCH_ROWS", 20)
+    file = write_csv(tmp_path / "a.csv", [{"x": 1, "y": label} for label in [""] * 100 + ["fraud"]])
+    summary, _, _ = run(file, "y", positive="Fraud", default_label="ok")
+    assert summary["events_learned"] == 101
+
+
+def test_a_dash_is_not_taken_for_the_name_of_an_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="--predictions needs a file's name"):
+        replay(
+            ReplaySettings(file=write_csv(tmp_path / "a.csv", deliveries(5)), target=TARGET, predictions="-")
+        )

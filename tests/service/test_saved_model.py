@@ -1,6 +1,7 @@
 """`replay --save-model` and `serve --model`, with the learner in this process."""
 
 import json
+import shlex
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 
@@ -12,6 +13,7 @@ from ensemble.defaults import series_genome
 from ensemble.engine import MAX_HELD
 from service import recovery
 from service.checkpoints import Checkpoints, read_checkpoint
+from service.cli import main
 from service.errors import UserError
 from service.learner import Learner
 from service.replay import replay
@@ -138,3 +140,20 @@ def test_a_file_that_is_no_model_is_refused(drifted, tmp_path):
     for name, cause in {"cut": "checksum", "json": "no saved model", "absent": "No such file"}.items():
         with pytest.raises(UserError, match=f"--model .*{name}.*{cause}"):
             restore(tmp_path, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"time": "at", "label_timeout": "90m", "key": "the shop", "ignore": "x"}]
+)
+def test_the_command_that_a_replay_prints_serves_its_model(tmp_path, monkeypatch, capsys, more):
+    rows = [{"at": 1_700_000_000 + 600 * n, "the shop": n % 3, "x": n, "y": n % 2 or ""} for n in range(60)]
+    model = save(tmp_path, rows, default_label=0, **more)
+    program, *arguments = shlex.split(capsys.readouterr().err.partition("To serve this model: ")[2])
+    served = []
+    monkeypatch.setattr("service.serve.serve", served.append)
+    with pytest.raises(SystemExit):
+        main([*arguments, "--data-dir", str(tmp_path)])
+    (settings,) = served
+    assert (program, settings.model, settings.ignore) == ("surefoot", model, ("x",) if more else ())
+    checkpoint = recovery.restore(Checkpoints(tmp_path / "checkpoints"), settings)
+    assert recovery.engine_of(checkpoint).status().events_learned == 60

@@ -249,6 +249,22 @@ def test_the_id_and_ignored_columns_are_no_features(path, content):
     assert read(path, content, id="order", ignore=("a",)) == ([({"x": 4}, 5, None)], [])
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,Actual Cost,a.b,y\n1,,,2\n3,4,5,6\n",
+        '{"x": 1, "y": 2}\n{"x": 3, "Actual Cost": 4, "a": {"b": 5}, "y": 6}',
+        '{"features": {"x": 1}, "label": 2}\n{"features": {"x": 3, "actual_cost": 4, "a.b": 5}, "label": 6}',
+    ],
+)
+def test_a_misspelt_column_to_ignore_is_refused_since_it_would_stay_a_feature(path, content):
+    for nested in ("a", "a.b"):
+        rows, _ = read(path, content, ignore=("actual_cost", nested))
+        assert [features for features, _, _ in rows] == [{"x": 1}, {"x": 3}]
+    with pytest.raises(BadFile, match=r'no column "actual_cots" to ignore; it has "x"'):
+        read(path, content, ignore=("a", "actual_cots"))
+
+
 def test_the_limits_on_an_event_hold_for_a_row(path):
     rows, (reason,) = read(path, table(["a", "b" * (MAX_TEXT_LENGTH + 1), "c"], ["1", "2", "3"]))
     assert [features for features, _, _ in rows] == [{"x": "a", "z": 1}, {"x": "c", "z": 3}]

@@ -1,0 +1,41 @@
+"""Classes that do not fit the flags are refused before a replay, whose scores would look right and not be."""
+
+from ensemble.labels import Labels
+from service.errors import UserError
+from service.modelling import default_label
+from service.settings import ReplaySettings
+from streams.files import EventFile
+from streams.values import quoted
+
+_CLASSES_SHOWN = 10
+
+
+def check_classes(file: EventFile, settings: ReplaySettings) -> None:
+    """Reads only as far as it must, which for most files is the first batch."""
+    labels, default, positive = (
+        Labels(classify=True),
+        default_label(settings, "classification"),
+        settings.positive,
+    )
+    classes, has_unlabelled = labels.classes, False
+    needs_two = settings.threshold is not None and positive is None
+    for batch in file.batches("classification"):
+        given = [default if label is None else label for label in batch.labels]
+        labels.encode(given)
+        has_unlabelled |= None in given
+        if needs_two and len(classes) > 2:
+            raise UserError(f"--threshold needs --positive, to say which class it is for: {_listed(labels)}")
+        if len(classes) > 1 and not needs_two and (positive is None or labels.place(positive) is not None):
+            return
+    if classes and positive is not None and labels.place(positive) is None:
+        raise UserError(f"--positive {quoted(positive)} is no class of {file.path}; it has {_listed(labels)}")
+    if len(classes) == 1 and has_unlabelled:
+        raise UserError(
+            f"every label in {quoted(file.target)} is {_listed(labels)}, and other rows have none; "
+            "give their class as --default-label"
+        )
+
+
+def _listed(labels: Labels) -> str:
+    more = ", ..." if len(labels.classes) > _CLASSES_SHOWN else ""
+    return ", ".join(map(quoted, labels.classes[:_CLASSES_SHOWN])) + more
