@@ -1,6 +1,7 @@
 """`surefoot send`: a file's rows, as events, to a service or a Kafka topic."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -18,10 +19,12 @@ from streams.events import Decoder
 from streams.files import EventFile, open_events
 from streams.log import check_size
 from streams.paths import Flattener
+from streams.values import quoted
 
 _BATCH_EVENTS = 1_000
 _BATCH_BYTES = 500_000
 _BATCHES_A_SECOND = 20
+_IDS_KEPT = 100_000
 
 
 class Message(NamedTuple):
@@ -39,6 +42,27 @@ class _Receipt(msgspec.Struct):
     """What is read of the answer to `POST /events`. The service's own type would import the model."""
 
     rejected: list[_Rejection]
+
+
+class _LabelledIds:
+    """A service drops an event whose id has had its label, and does not tell the sender."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self._rows: OrderedDict[int, int] = OrderedDict()
+        """By the id's hash, since an id may be long."""
+
+    def take(self, id_: str, row: int, is_whole: bool) -> None:
+        """Raises BadEvent for a row that would be dropped."""
+        if first := self._rows.get(hash(id_)):
+            raise BadEvent(
+                f"the id {quoted(id_)} had its label in row {first:,}, and a service learns an id once; "
+                f"if {quoted(self._column)} does not name one row, give it as --key or --ignore"
+            )
+        if is_whole:  # A label alone may come before its row.
+            self._rows[hash(id_)] = row
+            if len(self._rows) > _IDS_KEPT:
+                self._rows.popitem(last=False)
 
 
 Deliver = Callable[[list[Message]], list[tuple[int, str]]]
@@ -83,11 +107,13 @@ def _batches(
     # Any label can be a class. Whether it fits the model's task is for the service to say.
     decoder = Decoder("classification", settings.target, key=settings.key, id=settings.id, ignore=ignore)
     extras = Flattener(("features", "served"), ignore)
+    # A column that names a series, or is ignored, does not name a row.
+    ids = None if settings.id in (settings.key, *settings.ignore) else _LabelledIds(settings.id)
     batch: list[Message] = []
     length = 0
     for row, fields in enumerate(file.objects(), 1):
         try:
-            batch.append(_message(decoder, extras, row, fields))
+            batch.append(_message(decoder, extras, ids, row, fields))
         except BadEvent as error:
             rejected.add([(row, error.reason)])
             continue
@@ -99,7 +125,9 @@ def _batches(
         yield batch
 
 
-def _message(decoder: Decoder, extras: Flattener, row: int, fields: dict[str, Any] | BadEvent) -> Message:
+def _message(
+    decoder: Decoder, extras: Flattener, ids: _LabelledIds | None, row: int, fields: dict[str, Any] | BadEvent
+) -> Message:
     """A row in the nested form, which a service reads whatever its own --target."""
     if isinstance(fields, BadEvent):
         raise fields
@@ -107,10 +135,14 @@ def _message(decoder: Decoder, extras: Flattener, row: int, fields: dict[str, An
     beside = extras.features(dict(fields)) if "features" in fields else {}
     served = fields.get("served") if "features" in fields else None
     event = decoder.usable(decoder.read(fields))
-    parts = beside | {"id": event.id, "features": event.features, "label": event.label, "served": served}
+    is_whole = event.label is not None and event.features is not None
+    id_ = None if is_whole and ids is None else event.id
+    parts = beside | {"id": id_, "features": event.features, "label": event.label, "served": served}
     value = msgspec.json.encode({name: part for name, part in parts.items() if part is not None})
     check_size(value)
-    return Message(row, event.id, value)
+    if ids is not None and id_ is not None:
+        ids.take(id_, row, is_whole)
+    return Message(row, id_, value)
 
 
 @contextmanager

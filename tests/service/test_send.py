@@ -137,3 +137,17 @@ def test_rows_reach_a_topic_in_order(kafka, tmp_path):
     with closing(KafkaSource(kafka.address, topic)) as source:
         events = [Decoder("regression").decode(record.value) for record in read(source, 2_500)]
     assert events == [Event({"x": n}, n) for n in range(2_500)]
+
+
+def test_a_row_that_the_service_would_drop_for_its_id_is_rejected(service, tmp_path, capsys):
+    send_text(tmp_path, "id,x,y\na,1,\na,2,5\nb,3,6\na,4,7\nb,5,\n", url=service.url)
+    assert [event["features"]["x"] for event in service.requests[0]] == [1, 2, 3]
+    out, err = capsys.readouterr()
+    assert "2 rejected" in out
+    assert 'row 4: the id "a" had its label in row 2' in err and "--key or --ignore" in err
+
+
+@pytest.mark.parametrize(("flag", "kept"), [({"key": "id"}, {"id": 7}), ({"ignore": "id"}, {})])
+def test_an_id_that_names_no_row_is_not_sent_as_one(service, tmp_path, flag, kept):
+    send_text(tmp_path, "ID,x,y\n7,1,5\n7,2,6\n", url=service.url, **flag)
+    assert service.requests == [[{"features": kept | {"x": x}, "label": x + 4} for x in (1, 2)]]
