@@ -1,7 +1,7 @@
 """The engine behind river's protocol, for use in a program, a notebook or a river pipeline."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar
@@ -11,6 +11,7 @@ import pandas as pd
 from river import base
 
 from ensemble.batch import Batch, Label, Predictions, Task, Ticket
+from ensemble.concepts import LEAST_ROWS
 from ensemble.engine import Engine
 from ensemble.pairing import Content, Pairing, Record, content
 from ensemble.rows import Rows
@@ -19,6 +20,7 @@ from ensemble.status import Status
 
 QUEUE = 1024
 """Labels wait until the next prediction, or until there are this many. Batching changes no result."""
+_LAST_SECOND = 1e11
 
 
 class _Estimator:
@@ -39,6 +41,10 @@ class _Estimator:
             label_delay,
             searcher,
         )
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise ValueError(f"the seed is a whole number from 0 up, not {seed!r}")
+        if not isinstance(label_delay, int | np.integer | timedelta | None):
+            raise TypeError(f"label_delay is a whole number of rows or a timedelta, not {label_delay!r}")
         if isinstance(label_delay, timedelta):
             if time is None or label_delay <= timedelta(0):
                 raise ValueError("a label delay as a duration must be above zero, and needs `time`")
@@ -50,16 +56,17 @@ class _Estimator:
         self._tickets: list[Ticket] = []
         self._steps: list[int] = []
         self._labels: list[Label | None] = []
+        self._first_labels: list[float] = []
         self._last: tuple[Content, Predictions] | None = None
 
     def learn_one(self, x: Record, y: Label) -> None:
         """If `x` was predicted, the label joins that prediction. Else it is an already labelled row."""
-        self._learn([x], [y])
+        self._learn([_record(x)], [None if y is pd.NA else y])
 
     def learn_many(self, X: pd.DataFrame, y: pd.Series) -> None:
         if len(X) != len(y):
             raise ValueError(f"there are {len(X):,} rows but {len(y):,} labels")
-        self._learn(_records(X), pd.Series(y).astype(object).where(pd.notna(y), None).tolist())
+        self._learn(self._records_of(X), pd.Series(y).astype(object).where(pd.notna(y), None).tolist())
 
     def status(self) -> Status:
         self._predict([])
@@ -72,10 +79,12 @@ class _Estimator:
                     raise ValueError("the label is missing")
             except ValueError as error:
                 raise ValueError(f"row {row}: {error}" if len(labels) > 1 else str(error)) from None
-        times = self._times(records)  # a bad time must fail this call, not the later one that runs the queue
+        # A bad time or key must fail this call, not the later one that runs the queue.
+        times, _ = self._times(records), self._keys(records)
         if self._engine.horizon and not np.isfinite(np.array(times, float)).all():
             raise ValueError(f"{self.time}: a row has no time, which a label delay as a duration needs")
         self._last = None
+        self._first_labels += map(self._engine.labels.number, labels[: LEAST_ROWS - len(self._first_labels)])
         for record, label in zip(records, labels, strict=True):
             if ticket := self._pairing.take(content(record)):
                 self._steps.append(~len(self._tickets))
@@ -90,7 +99,7 @@ class _Estimator:
     def _predict(self, records: Sequence[Record], contents: Sequence[Content] = ()) -> Predictions:
         """Run the queued labels, and then these rows."""
         first, every = len(self._records), [*self._records, *records]
-        times, keys = self._times(every), [row.get(self.key) for row in every] if self.key else None
+        times, keys = self._times(every), self._keys(every)
         features = [{n: v for n, v in row.items() if n != self.time} for row in every] if self.time else every
         steps, labels = [*self._steps, *range(first, len(every))], [*self._labels, *[None] * len(records)]
         batch = Batch(Rows.from_records(features, times, keys), steps, labels, self._tickets)
@@ -103,6 +112,7 @@ class _Estimator:
 
     def _predict_one(self, x: Record) -> Predictions:
         """Asking twice about one row, say for its class and then its probabilities, is one event."""
+        x = _record(x)
         row = content(x)
         if self._last is None or self._last[0] != row:
             self._last = row, self._predict([x], [row])
@@ -110,6 +120,21 @@ class _Estimator:
 
     def _times(self, records: Sequence[Record]) -> list[float | None] | None:
         return [_seconds(self.time, row.get(self.time)) for row in records] if self.time else None
+
+    def _keys(self, records: Sequence[Record]) -> list[Any] | None:
+        return [_key(self.key, row.get(self.key)) for row in records] if self.key else None
+
+    def _records_of(self, frame: pd.DataFrame) -> list[dict[Any, Any]]:
+        if not isinstance(frame, pd.DataFrame):
+            raise TypeError(f"X is a pandas data frame, not {type(frame).__name__}")
+        names = frame.columns.tolist()
+        if frame.columns.has_duplicates:
+            raise ValueError(f"X has more than one column {names[frame.columns.duplicated().argmax()]!r}")
+        for name in (self.time, self.key):
+            if name is not None and name not in names:
+                raise ValueError(f"X has no column {name!r}")
+        rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 class Regressor(_Estimator, base.MiniBatchRegressor):
@@ -141,9 +166,9 @@ class Regressor(_Estimator, base.MiniBatchRegressor):
     _task = "regression"
 
     def predict_one(self, x: Record) -> float:
-        """0 before the first model, as with river's own regressors."""
+        """Before the first model, the mean of the labels so far, or 0."""
         value = self._predict_one(x).values.item(0)
-        return value if value == value else 0.0
+        return value if value == value else self._early_mean()
 
     def predict_interval_one(self, x: Record) -> tuple[float, float] | None:
         """The 90% interval; None before the first model."""
@@ -151,7 +176,13 @@ class Regressor(_Estimator, base.MiniBatchRegressor):
         return (lower, upper) if lower == lower else None
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
-        return pd.Series(np.nan_to_num(self._predict(_records(X)).values[:, 0]), X.index)
+        points = self._predict(self._records_of(X)).values[:, 0]
+        return pd.Series(np.nan_to_num(points, nan=self._early_mean()), X.index)
+
+    def _early_mean(self) -> float:
+        """Only of labels that the label delay has let through."""
+        known = self._first_labels[: self._engine.core.learned]
+        return sum(known) / len(known) if known else 0.0
 
 
 class Classifier(_Estimator, base.MiniBatchClassifier):
@@ -182,23 +213,37 @@ class Classifier(_Estimator, base.MiniBatchClassifier):
         return dict(zip(predictions.classes or (), chances, strict=False))
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
-        predictions = self._predict(_records(X))
+        predictions = self._predict(self._records_of(X))
         return pd.DataFrame(predictions.values, X.index, predictions.classes)
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
-        return pd.Series(self._predict(_records(X)).points(), X.index)
+        return pd.Series(self._predict(self._records_of(X)).points(), X.index)
 
 
-def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    names = frame.columns.tolist()
-    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    return [dict(zip(names, row, strict=True)) for row in rows]
+def _record(x: object) -> Record:
+    if isinstance(x, dict | Mapping):  # The first is the quick test.
+        return x
+    if isinstance(x, pd.Series):
+        return x.astype(object).where(x.notna(), None).to_dict()
+    raise TypeError(f"x is a dictionary of features, not {type(x).__name__}")
+
+
+def _key(name: str, value: object) -> object:
+    if not isinstance(value, Hashable):
+        raise ValueError(f"{name}: a key is text or a number, not {type(value).__name__}")
+    return None if value is pd.NA else value
 
 
 def _seconds(name: str, value: object) -> float | None:
     """A time with no zone is taken as UTC, so that no result depends on the machine."""
-    if value is None or isinstance(value, int | float | np.number):
-        return None if value is None else float(value)
+    if value is None or value is pd.NaT or value is pd.NA or value == "":
+        return None
+    if isinstance(value, int | float | np.number):
+        if abs(float(value)) >= _LAST_SECOND:  # Milliseconds would shrink every delay and season.
+            raise ValueError(
+                f"{name}: {value} is too large for seconds since 1970; give those, or a datetime"
+            )
+        return float(value)
     try:
         moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
     except ValueError:

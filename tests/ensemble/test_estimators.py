@@ -27,7 +27,19 @@ def test_predicting_and_then_learning_is_a_replay_with_that_delay(delay):
         found.append([model.predict_one(record), *(model.predict_interval_one(record) or (0, 0))])
         if row >= delay:
             model.learn_one(dict(reversed(records[row - delay].items())), labels[row - delay])
-    np.testing.assert_array_equal(found, np.nan_to_num(feed(Engine("regression", delay), records, labels)[0]))
+    expected = feed(Engine("regression", delay), records, labels)[0]
+    first = 16 + delay
+    np.testing.assert_array_equal(found[first:], expected[first:])
+    assert np.isnan(expected[:first]).all()
+
+
+@pytest.mark.parametrize(("delay", "mean"), [(None, 20), (1, 15)])
+def test_before_the_first_model_a_regressor_answers_the_mean_of_the_labels_that_have_come(delay, mean):
+    model = Regressor(label_delay=delay)
+    assert model.predict_one({"x": 0}) == 0
+    model.learn_many(pd.DataFrame({"x": [1, 2, 3]}), pd.Series([10, 20, 30]))
+    assert model.predict_one({"x": 4}) == mean
+    assert model.predict_many(pd.DataFrame({"x": [5]})).tolist() == [mean]
 
 
 def test_progressive_validation_with_a_delay():
@@ -79,7 +91,7 @@ def test_bad_input_fails_its_own_call_and_loses_nothing_else():
     with pytest.raises(ValueError, match='label "n/a" is not a number'):
         model.learn_one({"x": 1}, "n/a")
     with pytest.raises(ValueError, match="row 1: the label is missing"):
-        model.learn_many(pd.DataFrame({"x": [1, 2]}), pd.Series([1.0, None]))
+        model.learn_many(pd.DataFrame({"at": [1, 2]}), pd.Series([1.0, None]))
     for call in (model.predict_one, lambda x: model.learn_one(x, 1.0)):
         with pytest.raises(ValueError, match='at: "soon" is not a time'):
             call({"at": "soon"})
@@ -97,3 +109,39 @@ def test_a_searcher_gets_the_searches():
     model, (records, labels) = Regressor(searcher=Given()), stream("regression", 1100)
     model.learn_many(pd.DataFrame(records), pd.Series(labels))
     assert model.status().searches == len(model.searcher.requests) == 1
+
+
+GOOD = pd.DataFrame({"at": [1.7e9], "shop": ["a"]})
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.learn_one({"shop": ["a"]}, 1), "shop: a key is text or a number"),
+        (lambda model: model.predict_one({"shop": ["a"]}), "shop: a key is text or a number"),
+        (lambda model: model.learn_one({"at": 1_700_000_000_000}, 1), "too large for seconds"),
+        (lambda model: model.learn_one({"x": 1}, pd.NA), "the label is missing"),
+        (lambda model: model.predict_one([1, 2]), "x is a dictionary"),
+        (lambda model: model.learn_many(GOOD.to_numpy(), [1]), "X is a pandas data frame"),
+        (lambda model: model.learn_many(GOOD.rename(columns=str.title), [1]), "no column 'at'"),
+        (lambda model: model.predict_many(GOOD[["at", "shop", "shop"]]), "more than one column 'shop'"),
+        (lambda _: Regressor(time="at", label_delay="24h"), "rows or a timedelta"),
+        (lambda _: Regressor(seed=None), "the seed is a whole number"),
+    ],
+)
+def test_a_wrong_argument_is_named_and_the_queued_labels_are_kept(call, message):
+    model = Regressor(time="at", key="shop")
+    model.learn_many(GOOD, [1])
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(model)
+    assert model.status().events_learned == 1
+
+
+def test_a_row_of_a_data_frame_is_a_row():
+    records, labels = stream("regression", 60)
+    by_series, by_dictionary = Regressor(time="at"), Regressor(time="at")
+    for record, label in zip(records, labels, strict=True):
+        row = pd.Series({**record, "at": pd.NaT})
+        assert by_series.predict_one(row) == by_dictionary.predict_one(record)
+        by_series.learn_one(row, label)
+        by_dictionary.learn_one(record, label)
