@@ -6,7 +6,7 @@ from ensemble import detectors, tuners
 from ensemble.learners import boosting, forest, hoeffding, linear, neighbours, network, sequence
 from ensemble.learners.learner import Learner
 from ensemble.sample import Table
-from ensemble.steps import combining, encoding, relevance
+from ensemble.steps import combining, encoding, relevance, terms
 from ensemble.transform import Transform
 
 BLEND = "blend"
@@ -21,6 +21,7 @@ STEPS: dict[str, Callable[[Table, int], Transform]] = {
     "principal": combining.principal,
     "supervised": combining.supervised,
     "interactions": combining.interactions,
+    "terms": terms.terms,
     "labels": lambda table, most: encoding.labels(table),
 }
 
@@ -34,6 +35,11 @@ LEARNERS: dict[str, Learner] = {
     "network": network.LEARNER,
     "sequence": sequence.LEARNER,
 }
+
+SEARCHED_STEPS = tuple(
+    name for name in STEPS if name != "terms" and all(name != learner.step for learner in LEARNERS.values())
+)
+"""Those that a search may give any member. `terms` is for rare classes, whose refits are few: it is dear."""
 
 TUNERS: dict[str, tuners.Tuner] = {
     "fixed": tuners.fixed,

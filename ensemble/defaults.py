@@ -33,11 +33,10 @@ def rare_genome() -> Genome:
     calm = {"inputs": 1.0, "penalty": 4, "rows": 6000, "adaptation": 0.02}
     members = (
         _gene(Step(), "linear", MAX_AGE, "cusum", drift=1e-8),
-        _gene(Step("interactions"), "linear", MAX_AGE, "cusum", drift=1e-8, penalty=20),
+        _gene(Step("terms"), "linear", MAX_AGE, "cusum", drift=1e-8, penalty=1),
         _gene(Step(), "network", MAX_AGE, "page_hinkley", rate=0.003, decay=0.1),
         _gene(Step(), "boosting", MAX_AGE, "cusum", leaves=3, trees=60, shrinkage=0.15, **calm),
         _gene(Step(), "boosting", MAX_AGE, "cusum", leaves=6, trees=12, shrinkage=0.5, least=25, **calm),
-        _gene(Step("interactions"), "boosting", MAX_AGE, "cusum", leaves=3, trees=50, **calm),
     )
     return Genome(members, _gene(Step(), BLEND, MAX_AGE, "cusum"))
 

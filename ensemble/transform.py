@@ -9,6 +9,8 @@ from msgspec import Struct
 from ensemble.arrays import Floats, Ints, Singles, kernel
 from ensemble.features.columns import Column
 
+LARGEST_PRODUCT = 20.0
+
 
 class Way(IntEnum):
     """How an output is made from its source column. A missing value gives 0, unless it says otherwise."""
@@ -51,7 +53,7 @@ class Transform(Struct):
     weights: Singles
     """(outputs,): each output is multiplied by its weight."""
     pairs: Ints
-    """(products, 2): the products of these outputs follow them."""
+    """(products, 2): the products of these outputs, or of earlier products, follow them."""
     mix: Singles
     """(width, outputs and products), where the result is a projection; else empty."""
 
@@ -132,7 +134,8 @@ def _apply(
                     value = tables[1, at] + min(share, 1.0) * (tables[1, at + 1] - tables[1, at])
             z[row, j] = value * weights[j]
         for j in range(len(pairs)):
-            z[row, outputs + j] = max(-20.0, min(z[row, pairs[j, 0]] * z[row, pairs[j, 1]], 20.0))
+            product = z[row, pairs[j, 0]] * z[row, pairs[j, 1]]
+            z[row, outputs + j] = max(-LARGEST_PRODUCT, min(product, LARGEST_PRODUCT))
     if not len(mix):
         return z
     mixed = np.empty((len(x), len(mix)), np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from ensemble.batch import Task
-from ensemble.catalogue import BLEND, DETECTORS, LEARNERS, STEPS, TUNERS
+from ensemble.catalogue import BLEND, DETECTORS, LEARNERS, SEARCHED_STEPS, TUNERS
 from ensemble.genome import MAX_AGE, MAX_MEMBERS, Gene, Genome, Inputs, Step, Target, Window
 
 T = TypeVar("T")
@@ -44,8 +44,7 @@ class Space:
         return BLEND if aggregator and not self.paper and rng.random() > RARELY else pick(names, rng)
 
     def step(self, rng: np.random.Generator) -> Step:
-        reserved = {learner.step for learner in LEARNERS.values()}
-        name = pick([name for name in STEPS if name not in reserved], rng)
+        name = pick(SEARCHED_STEPS, rng)
         if self.paper:
             return Step(name, "own")
         target: Target = pick(get_args(Target), rng) if self.task == "regression" else "level"

@@ -50,8 +50,12 @@ def interactions(table: Table, most: int) -> Transform:
     transform = standard(table, most // 2)
     strongest = np.argsort(-relevance(transform, table))[:MULTIPLIED].tolist()
     ranked = sorted(combinations_with_replacement(range(len(strongest)), 2), key=max)[: most // 2]
-    transform.pairs = np.array([(strongest[a], strongest[b]) for a, b in ranked], np.int64)
-    transform.identities = np.concatenate(
-        (transform.identities, transform.identities[transform.pairs].sum(1) + 1)
-    )
+    return with_products(transform, [(strongest[a], strongest[b]) for a, b in ranked])
+
+
+def with_products(transform: Transform, pairs: list[tuple[int, int]]) -> Transform:
+    identities = transform.identities.tolist()
+    for a, b in pairs:
+        identities.append(identities[a] + identities[b] + 1)
+    transform.pairs, transform.identities = np.array(pairs, np.int64).reshape(-1, 2), np.array(identities)
     return transform

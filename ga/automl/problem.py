@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from ensemble.arrays import Floats
-from ensemble.catalogue import LEARNERS, STEPS
+from ensemble.catalogue import LEARNERS, SEARCHED_STEPS
 from ensemble.features.columns import Column
 from ensemble.genome import MAX_AGE, Gene, Inputs, Step, Target
 from ensemble.history import History
@@ -42,8 +42,7 @@ class Problem:
     def options(self) -> dict[str, dict[str, tuple[Any, ...]]]:
         """For each learner that suits, the values of its step and its settings. The first is the default."""
         task, plain = "classification" if self.classes else "regression", self.paper or self.aggregator
-        reserved = {learner.step for learner in LEARNERS.values()}
-        step: dict[str, tuple[Any, ...]] = {"step": tuple(name for name in STEPS if name not in reserved)}
+        step: dict[str, tuple[Any, ...]] = {"step": SEARCHED_STEPS}
         if not plain:
             step["step_inputs"] = get_args(Inputs)
         if not plain and not self.classes:

@@ -72,7 +72,7 @@ def test_the_options_are_the_catalogues(task):
     options = curved(4 * (task == "classification")).options
     assert set(options) == {name for name, learner in LEARNERS.items() if task in learner.tasks}
     assert all(options[name].items() >= LEARNERS[name].space.items() for name in options)
-    assert set(options["linear"]["step"]) == set(STEPS) - {learner.step for learner in LEARNERS.values()}
+    assert set(options["linear"]["step"]) == set(STEPS) - {"labels", "terms"}
 
 
 def test_the_built_in_back_end_repeats_itself_and_gains_from_effort():
