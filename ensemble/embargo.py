@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ensemble.arrays import Floats, Ints
 from ensemble.batch import Ticket
+from ensemble.event_time import UNKNOWN, EventTime
+
+_NO_PAUSE_SECONDS = 10 * 365 * 86_400
+"""No stream pauses this long."""
 
 
 class _Row(Struct, order=True, array_like=True, gc=False):
@@ -41,6 +45,11 @@ class Embargo(Struct):
     """A heap."""
     layouts: dict[int, bytes] = {}
     count: int = 0
+    time: EventTime = field(default_factory=EventTime)
+    misled: bool = False
+    """Whether a time has proved wild."""
+    swept: tuple[float, int] = UNKNOWN, 0
+    """The time and the count at the last look for rows with wild times."""
 
     def reorder(self, steps: Ints, labels: Floats, times: Floats, tickets: Sequence[Ticket]) -> Reordered:
         """The batch's steps with each label moved to when it would have come."""
@@ -53,7 +62,8 @@ class Embargo(Struct):
                 order.append((step, label))
                 continue
             time, named = moments[step], named + 1
-            while self.rows and self.rows[0].time <= time - self.seconds:
+            due = self._reached(time) - self.seconds
+            while self.rows and self.rows[0].time <= due:
                 row = heapq.heappop(self.rows)
                 if row.serial in held:
                     order.append((held.pop(row.serial)[0], row.label))
@@ -89,6 +99,33 @@ class Embargo(Struct):
         """All the rows that it holds, and their labels."""
         rows, self.rows = sorted(self.rows), []
         return [self._ticket(row) for row in rows], np.array([row.label for row in rows])
+
+    def _reached(self, time: float) -> float:
+        """The first row after a pause must find the earlier labels learned, and looks just like a wild one.
+
+        So a row's time is taken at its word, unless it is absurd or the stream has misled before.
+        """
+        if not math.isfinite(time):
+            return math.nan
+        clock = self.time
+        if clock.stride:
+            fell_back = clock.now <= time < clock.furthest - 4 * clock.stride - self.seconds / 2
+            self.misled |= fell_back or time - clock.now > max(_NO_PAUSE_SECONDS, 100 * clock.stride)
+        clock.follow(time, self.seconds, self.count)
+        if not self.misled:
+            return time
+        if abs(clock.now - self.swept[0]) > self.seconds:
+            self._sweep()
+        return min(time, clock.now + clock.stride)
+
+    def _sweep(self) -> None:
+        """Let go of rows that are still in the future after a whole delay, or they would fill the embargo."""
+        now, (_, count) = self.time.now, self.swept
+        for row in self.rows:
+            if row.serial < count and row.time > now:
+                row.time = now - self.seconds
+        heapq.heapify(self.rows)
+        self.swept = now, min((number for _, number in self.time.ahead), default=self.count)
 
     def _ticket(self, row: _Row) -> Ticket:
         return Ticket(self.layouts[row.layout], row.values)

@@ -1,39 +1,60 @@
-"""The join's time. It follows the events' own times, never the machine's, so a backlog acts as live."""
+"""The join's time. It follows the events' own times, never the machine's, so a backlog acts as live.
 
-from msgspec import Struct
+A wait begins at the latest time that it may be, and is measured to the time that is believed. So doubt
+about the time can only lengthen it.
+"""
 
+import math
+from bisect import bisect_left
+
+from msgspec import Struct, field
+
+from ensemble.event_time import UNKNOWN, EventTime, era
 from service.join.journal import Entry
 
-_LEAP_SECONDS = 2 * 86_400
-_LEAP_TIMEOUTS = 10
-_WITNESSES = 3
+_MARKS = 64
+"""To a timeout."""
 
 
 class Clock(Struct):
-    now: float = 0.0
-    """Seconds since the first event."""
-    latest: float | None = None
-    """The stamp that it last followed."""
-    doubted: int = 0
-    undoubted: int = 0
-    """How many entries had been made when the latest doubt began."""
-    leap: tuple[int, float] | None = None
-    """That count for the last leap that was believed, and the time that it led to."""
+    time: EventTime = field(default_factory=EventTime)
+    shift: float = 0.0
+    """Added to each stamp, so that after a leap back rows go on waiting from where they were."""
+    marks: list[tuple[int, float]] = []
+    """Counts of events, each with a time by which those had all come, whatever their own stamps said."""
+    stale: bool = False
+    """Whether the last stamp was too old to tell anything of the time."""
 
-    def follow(self, stamp: float, timeout: float, entries: int) -> None:
-        """A leap is believed only from several events in a row: one wild stamp must not expire every row."""
-        step = 0.0 if self.latest is None else stamp - self.latest
-        if abs(step) > max(_LEAP_SECONDS, _LEAP_TIMEOUTS * timeout):
-            self.undoubted = self.undoubted if self.doubted else entries
-            self.doubted += 1
-            if self.doubted < _WITNESSES:
-                return
-            step = max(step, 0.0)  # after a leap back, rows go on waiting from where they were
-            self.leap = self.undoubted, self.now + step
-        self.now, self.latest, self.doubted = self.now + step, stamp, 0
+    @property
+    def latest(self) -> float:
+        """When a wait that begins now is taken to begin. If that is unknown, the next mark will say."""
+        return UNKNOWN if self.stale else self.time.furthest + self.shift
+
+    def follow(self, stamp: float, timeout: float | None, events: int) -> None:
+        """`events` is how many with an id came before this one."""
+        time, marks, before = self.time, self.marks, self.time.now
+        if timeout is None:  # Nothing expires by it, so nothing need be doubted.
+            time.now, time.ahead, self.stale = stamp, [], False
+            return
+        time.follow(stamp, timeout, events)
+        self.stale = stamp < time.now - timeout
+        if time.now == before:
+            return
+        if time.now < before or time.now - before > era(timeout):  # A return from the past takes no time.
+            self.shift = max(0.0, self.shift + before - time.now)
+        now = time.now + self.shift
+        if not marks or now - marks[-1][1] >= timeout / _MARKS:
+            marks.append((min((number for _, number in time.ahead), default=events), now))
+            while len(marks) > 1 and now - marks[1][1] > timeout:
+                del marks[0]
+
+    def since(self, entry: Entry) -> float:
+        """A label's delay, by the stamps as they are. It is 0 if either's time is unknown."""
+        return max(0.0, self.latest - entry.time) if entry.time > UNKNOWN else 0.0
 
     def waited(self, entry: Entry) -> float:
-        """Rows that came while a true leap was still doubted have waited only since it."""
-        if self.leap and entry.number > self.leap[0]:
-            return self.now - max(entry.time, self.leap[1])
-        return self.now - entry.time
+        """The marks keep a row with a wild stamp from waiting for ever, and holding up those behind it."""
+        at = bisect_left(self.marks, (entry.clock,))
+        marked = self.marks[at][1] if at < len(self.marks) else math.inf
+        began = min(entry.time, marked) if entry.time > UNKNOWN else marked
+        return self.time.now + self.shift - began

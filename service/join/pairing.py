@@ -76,7 +76,7 @@ class Join:
         for record, event in events:
             stamp = event.time if self._rules.own_time else record.timestamp
             if stamp is not None:
-                self._state.time.follow(stamp, timeout or 0.0, self._state.extent.entries)
+                self._state.time.follow(stamp, timeout, self._state.clock)
             if timeout is not None:
                 yield from self._tend()
             if event.id is None:
@@ -152,7 +152,7 @@ class Join:
 
     def _take_label(self, known: dict[int, Entry], label: Label) -> None:
         state, delays, row = self._state, self._state.delays, known[ROW]
-        number, seconds = self._labels.number(label), state.time.waited(row)
+        number, seconds = self._labels.number(label), state.time.since(row)
         delays.add(row.clock, state.clock - row.clock, seconds, number, self._labels.classify)
         if delays.ripe_age and state.hasty:
             # Within the first delay, all that was learned so far was fast. Later, slow labels came too.
@@ -271,11 +271,11 @@ class Join:
             self._remove(entry)
         # It keeps its row's clock, so that a late label still tells how long labels can take.
         clock = known[ROW].clock if ROW in known else self._state.clock
-        self._journal.add(end, hash_, id_, self._state.time.now, clock, None)
+        self._journal.add(end, hash_, id_, self._state.time.latest, clock, None)
 
     def _add(self, kind: Kind, hash_: int, id_: str, label: Label | None = None) -> Entry:
         value = None if label is None else msgspec.json.encode(label)
-        return self._journal.add(kind, hash_, id_, self._state.time.now, self._state.clock, value)
+        return self._journal.add(kind, hash_, id_, self._state.time.latest, self._state.clock, value)
 
     def _remove(self, entry: Entry) -> None:
         self._joined.waiting.pop(entry.number, None)

@@ -158,9 +158,10 @@ def test_default_labels_and_reported_ones_are_learned_in_row_order(join):
 
 
 def test_rows_and_early_labels_expire_and_a_late_label_is_counted(join):
-    shapes = [(0, "a", True, None), (1, "b", False, 1), (5, "c", True, None), (12, "a", False, 2)]
+    shapes = [(0, "a", True, None), (1, "b", False, 1), (5, "c", True, None)]
+    shapes += [*((12, n, True, None) for n in range(5)), (12, "a", False, 2), (13, "c", False, 3)]
     join = join(timeout=10.0)
-    assert learned(join, stream([*shapes, (13, "c", False, 3)])) == [("c", 3)]
+    assert learned(join, stream(shapes)) == [("c", 3)]
     assert (join.counts.rows_expired, join.counts.labels_unknown, join.counts.labels_late) == (1, 1, 1)
 
 

@@ -1,5 +1,6 @@
 from collections import deque
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,6 +26,27 @@ def test_the_order_does_not_depend_on_how_records_are_fetched(timestamps, rng):
     merged += merge(partitions, 100)
     everything = [record for log in logs for record in log]
     assert merged == sorted(everything, key=lambda record: (record.timestamp, record.partition))
+
+
+@pytest.mark.parametrize("wrong", [3_600, 1e9, -3_600, -1e9])
+@pytest.mark.parametrize("wild", [{300}, set(range(300, 330)), set(range(100, 900, 4))], ids=len)
+def test_wild_timestamps_neither_hold_their_partition_back_nor_rush_it(wrong, wild):
+    def merged(fetch):
+        logs = [
+            [Record(b"", number, n, 10.0 * n + wrong * (number and n in wild)) for n in range(1_000)]
+            for number in range(2)
+        ]
+        partitions, records = {("t", number): Partition(0, end=1_000) for number in range(2)}, []
+        while len(records) < 2_000:
+            for (_, number), partition in partitions.items():
+                partition.queue += logs[number][partition.fetched :][:fetch]
+                partition.fetched = min(1_000, partition.fetched + fetch)
+            records += merge(partitions, 500)
+        return records
+
+    records = merged(7)
+    assert records == merged(1_000)
+    assert max(abs(record.offset - place / 2) for place, record in enumerate(records)) <= 35
 
 
 def test_a_silent_partition_holds_the_rest_only_until_the_idle_timeout():

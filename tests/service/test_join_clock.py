@@ -1,0 +1,81 @@
+"""Wrong timestamps expire no row, and right ones still do."""
+
+import random
+from contextlib import closing
+
+import pytest
+
+from tests.service.joining import learned, opened, stream
+
+START, HOUR, DAY = 1.8e9, 3_600.0, 86_400.0
+OFFSETS = [0.9 * HOUR, 2 * HOUR, DAY, 400 * DAY, -2 * HOUR, -400 * DAY]
+
+
+@pytest.fixture
+def outcome(tmp_path):
+    """By id, the label that is learned, under a timeout of an hour."""
+
+    def run(shapes):
+        with closing(opened(tmp_path, timeout=HOUR, default_label=0)) as join:
+            return dict(learned(join, stream(shapes)))
+
+    return run
+
+
+def payments(count, gap):
+    """Every other row gets its label after 50 minutes."""
+    shapes = [(START + gap * n, n, True, None) for n in range(count)]
+    shapes += [(START + gap * n + 3_000, n, False, 1) for n in range(0, count, 2)]
+    return sorted(shapes, key=lambda shape: shape[0])
+
+
+def misdated(shapes, offset, is_wrong):
+    return [(time + offset * is_wrong(place), *rest) for place, (time, *rest) in enumerate(shapes)]
+
+
+def assert_right(labels, least):
+    assert len(labels) >= least
+    assert labels == {str(n): 1 - n % 2 for n in range(len(labels))}
+
+
+@pytest.mark.parametrize("offset", OFFSETS)
+@pytest.mark.parametrize(
+    "wrong", [range(1, 2), range(700, 701), range(700, 900)], ids=["second", "one", "a burst"]
+)
+def test_wrong_stamps_give_no_wrong_label_and_hold_up_no_right_one(outcome, offset, wrong):
+    assert_right(outcome(misdated(payments(2_000, 5), offset, wrong.__contains__)), 1_850)
+
+
+def test_nor_does_a_first_stamp_from_the_future(outcome):
+    assert_right(outcome(misdated(payments(2_000, 5), DAY, lambda place: place == 0)), 1_850)
+
+
+@pytest.mark.parametrize("offset", OFFSETS)
+@pytest.mark.parametrize("gap", [5, 600])
+def test_nor_does_a_producer_of_three_events_in_ten(outcome, offset, gap):
+    rng = random.Random(0)
+    shapes = misdated(payments(2_000, gap), offset, lambda place: place > 20 and rng.random() < 0.3)
+    assert_right(outcome(shapes), 1_600)
+
+
+@pytest.mark.parametrize("gap", [HOUR / 3, 2 * HOUR, 30 * DAY])
+def test_a_sparse_stream_expires_its_rows_within_a_few_events(outcome, gap):
+    assert len(outcome((START + gap * n, n, True, None) for n in range(30))) >= 23
+
+
+def test_so_does_one_that_has_become_sparse(outcome):
+    crowd = [(START + n, n, True, None) for n in range(2_000)]
+    assert len(outcome([*crowd, *((START + 2 * HOUR * n, -n, True, None) for n in range(1, 6))])) >= 2_000
+
+
+@pytest.mark.parametrize("pause", [8 * HOUR, 30 * DAY, -400 * DAY])
+def test_a_stream_goes_on_as_before_after_a_true_leap(outcome, pause):
+    after = [(time + 2 * HOUR + pause, n + 1_000, *rest) for time, n, *rest in payments(2_000, 5)]
+    assert_right(outcome(payments(1_000, 5) + after), 2_850)
+
+
+def test_a_visit_to_the_past_expires_nothing_on_the_way_back(outcome):
+    rows = [(START + n, n, True, None) for n in range(10)]
+    visit = [(n, f"past {n}", True, None) for n in range(50)]
+    labels = [(START + 20 + n, n % 10, False, 1) for n in range(100)]
+    assert outcome([*rows, *visit, *labels]) == {str(n): 1 for n in range(10)}
