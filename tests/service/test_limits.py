@@ -110,6 +110,45 @@ def test_nested_rows_cannot_grow_without_bound_as_they_are_flattened(service):
     assert response.status_code == 413 and "feature names" in response.json()["detail"]
 
 
+def row_of(limit, size):
+    """A row that the model can predict, and that reaches `size` on one limit."""
+    return (
+        b'{"x": 1, %s}'
+        % {
+            "features": lambda: b'"f": %s' % array(b"null", size - 1),
+            "objects": lambda: b'"f": ' + b'{"a": ' * (size - 1) + b"null" + b"}" * (size - 1),
+            "arrays": lambda: b'"f": ' + b"[" * (size - 1) + b"null" + b"]" * (size - 1),
+            "text": lambda: b'"city": "%s"' % (b"a" * size),
+            "name": lambda: b'"%s": null' % (b"a" * size),
+        }[limit]()
+    )
+
+
+@pytest.mark.parametrize("path", ["/events", "/predict"])
+@pytest.mark.parametrize(
+    ("limit", "most", "huge", "cause"),
+    [
+        ("features", event_limits.MAX_FEATURES, limits.MAX_SEPARATORS - 9, "more than 1,000 features"),
+        ("objects", event_limits.MAX_DEPTH, limits.MAX_BRACKETS - 9, "more than 32 levels"),
+        ("arrays", event_limits.MAX_DEPTH, limits.MAX_BRACKETS - 9, "more than 32 levels"),
+        ("text", event_limits.MAX_TEXT_LENGTH, FULL - 99, "100,000"),
+        ("name", event_limits.MAX_NAME_LENGTH, FULL - 99, "1,000"),
+    ],
+)
+def test_a_row_is_taken_at_each_limit_and_refused_past_it(service, path, limit, most, huge, cause):
+    """The huge one is the largest that the limits on a body let through."""
+
+    def post(size):
+        return service.http.post(path, content=b'{"features": %s, "label": 4}' % row_of(limit, size))
+
+    assert post(most).is_success
+    refusal = post(most + 1)
+    assert refusal.status_code == 422 and cause in refusal.text
+    refusal = post(huge)
+    assert refusal.status_code in (400, 422) and len(refusal.content) < 1_000
+    assert "limit" in refusal.text or cause in refusal.text
+
+
 def test_refused_bodies_do_not_pile_up(service):
     body = b'{"x": %s}' % array(b'"twelve bytes"', limits.MAX_SEPARATORS)
     for _ in range(5):
