@@ -66,6 +66,7 @@ class Worker:
         self.snapshots = snapshots
         self.absences = Absences()
         self.tallies = tallies
+        self.time_field = decoder.time
         self._vitals = vitals
         self._decoder = decoder
         self._writer = writer

@@ -68,7 +68,7 @@ def inference_app(exporters: Mapping[str, Metrics], guard: Guard, check_ready: C
     async def describe(request: Request) -> Response:
         model = model_of(request)
         snapshot = model.worker.served().snapshot
-        tensors = {"inputs": inputs_of(snapshot), "outputs": outputs_of(snapshot)}
+        tensors = {"inputs": inputs_of(snapshot, model.worker.time_field), "outputs": outputs_of(snapshot)}
         return json_response({"name": model.model, "versions": [VERSION], "platform": "surefoot", **tensors})
 
     async def model_ready(request: Request) -> Response:
@@ -109,7 +109,7 @@ def inference_app(exporters: Mapping[str, Metrics], guard: Guard, check_ready: C
 
 def _score(name: str, worker: Worker, body: bytes, json_length: str | None) -> tuple[Scored, Response]:
     request = read_request(body, json_length)
-    scored = worker.predict(records_of(request, worker.served().snapshot), numbered=True)
+    scored = worker.predict(records_of(request, worker.served().snapshot, worker.time_field), numbered=True)
     outputs = answer_tensors(request, worker.served().snapshot, scored.answers)
     usual = parameter(request, "binary_data_output", False)
     binary = {wanted.name: parameter(wanted, "binary_data", usual) for wanted in request.outputs or ()}

@@ -18,11 +18,11 @@ from streams.values import quoted
 _LISTED_NAMES = 20
 
 
-def inputs_of(snapshot: Snapshot) -> list[Tensor]:
-    """A tensor for each feature, in the order of their names."""
+def inputs_of(snapshot: Snapshot, time: str | None) -> list[Tensor]:
+    """A tensor for each feature, in the order of their names, and then one for the time field."""
     given = [column for column in snapshot.model.features.columns if column.given]
     texts = {column.feature for column in given if column.kind == Kind.CATEGORY}
-    names = sorted({column.feature for column in given})
+    names = sorted({column.feature for column in given}) + ([time] if time else [])
     return [Tensor(name, "BYTES" if name in texts else "FP64", [-1]) for name in names]
 
 
@@ -37,9 +37,9 @@ def outputs_of(snapshot: Snapshot) -> list[Tensor]:
     ]
 
 
-def records_of(request: Inference, snapshot: Snapshot) -> list[dict[str, Any]]:
+def records_of(request: Inference, snapshot: Snapshot, time: str | None) -> list[dict[str, Any]]:
     """Raises Refusal."""
-    features = [tensor.name for tensor in inputs_of(snapshot)]
+    features = [tensor.name for tensor in inputs_of(snapshot, time)]
     counts = {tensor.shape[0] if tensor.shape else 1 for tensor in request.inputs}
     if len(counts) > 1:
         raise Refusal(

@@ -21,6 +21,8 @@ token = "tttttttttttttttt"
 [models.price]
 [models.plane]
 [models.empty]
+[models.daily]
+time = "at"
 [models.side]
 task = "classification"
 """
@@ -35,13 +37,14 @@ def service(tmp_path_factory):
     streams = {
         "price": events,
         "side": [{**event, "label": "über" if event["label"] > 0 else "under"} for event in events],
+        "daily": [{"x": 1, "at": 3_600 * hour, "label": hour % 24} for hour in range(200)],
         "plane": [{"features": {"id": b, "a": a}, "label": a - 2 * b} for a, b in rows],
     }
     with closing(Service(folder, "serve", "--config", config, "--data-dir", folder / "data")) as service:
         service.start()
         for name, stream in streams.items():
             service.http.post(f"/models/{name}/events", json=stream, headers=TOKEN).raise_for_status()
-        eventually(lambda: sum(by_model(service, "events_learned_total").values()) == 600)
+        eventually(lambda: sum(by_model(service, "events_learned_total").values()) == 800)
         yield service
 
 
@@ -86,6 +89,16 @@ def test_health_and_metadata(client):
     ]
     with pytest.raises(InferenceServerException, match=r'\[404\] there is no model "other"'):
         client.get_model_metadata("other")
+
+
+def test_the_metadata_lists_the_time_field_last(service, client):
+    inputs = client.get_model_metadata("daily")["inputs"]
+    assert [(one["name"], one["datatype"]) for one in inputs] == [("x", "FP64"), ("at", "FP64")]
+    rows = np.array([[1, 3_600.0 * hour] for hour in (218, 236)])
+    expected = [row["prediction"] for row in plain(service, "daily", [{"x": x, "at": at} for x, at in rows])]
+    assert expected[0] != expected[1]
+    for given_ in tensors(x=rows[:, 0], at=rows[:, 1]), tensors(rows=rows):
+        assert client.infer("daily", given_).as_numpy("prediction").tolist() == expected
 
 
 @pytest.mark.parametrize("binary", [True, False])
