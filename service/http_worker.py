@@ -18,7 +18,7 @@ from service.metrics import Metrics
 from service.queries import Queries
 from service.settings import ServeSettings
 from service.shortcut import Shortcut
-from service.site import Site
+from service.site import Site, plain_model
 from service.snapshots import SnapshotReader, following
 from service.tallies import Tallies
 from service.wiring import open_writer
@@ -57,8 +57,8 @@ def work(models: Sequence[ServeSettings], number: int, listener: socket.socket) 
 
 def _shortcuts(exporters: Mapping[str, Metrics]) -> dict[str, Queries]:
     routes = {f"/models/{name}/predict": Queries(e.worker, e.latencies) for name, e in exporters.items()}
-    if len(routes) == 1:
-        (routes["/predict"],) = routes.values()
+    if plain := plain_model(exporters):
+        routes["/predict"] = routes[f"/models/{plain}/predict"]
     return routes
 
 

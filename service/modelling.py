@@ -12,7 +12,11 @@ from streams.values import parse_label
 
 def new_engine(settings: ModelSettings, task: Task, delay: int | timedelta | None) -> Engine:
     rows, seconds = (None, delay.total_seconds()) if isinstance(delay, timedelta) else (delay, 0.0)
-    return deciding(Engine(task, rows, settings.seed, key=settings.key, horizon=seconds), settings)
+    try:
+        engine = Engine(task, rows, settings.seed, key=settings.key, horizon=seconds)
+    except ValueError as error:  # The settings have vouched for all but the engine's limit on the delay.
+        raise UserError(f"--label-delay: {error}") from None
+    return deciding(engine, settings)
 
 
 def deciding(engine: Engine, settings: ModelSettings) -> Engine:

@@ -1,6 +1,6 @@
 """All of a service's models behind one port: each under `/models/NAME`, and a lone one at the root too."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from html import escape
 from typing import Any
@@ -21,12 +21,17 @@ from service.worker import Worker
 _PREFIX = "/models/"
 
 
+def plain_model(names: Collection[str]) -> str | None:
+    """The model that plain `/predict` goes to."""
+    return next((name for name in names if len(names) == 1 or name == "default"), None)
+
+
 class Site:
     def __init__(self, exporters: Mapping[str, Metrics], guard: Guard) -> None:
         self._apps = {name: create_app(exporter, guard) for name, exporter in exporters.items()}
         self._index = _index(exporters, guard)
         self._inference = inference_app(exporters, guard, partial(_check_ready, exporters))
-        self._lone = next(iter(self._apps.values())) if len(self._apps) == 1 else None
+        self._plain = self._apps.get(plain_model(exporters) or "")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, app = scope["path"], self._index
@@ -36,10 +41,8 @@ class Site:
                 app, scope["root_path"], scope["path"] = self._apps[name], _PREFIX + name, "/" + rest
         elif path == "/v2" or path.startswith("/v2/"):
             app = self._inference
-        elif self._lone and path != "/models":
-            app = self._lone
-        elif path == "/predict":
-            app = self._apps.get("default", app)
+        elif self._plain and (path == "/predict" or (len(self._apps) == 1 and path != "/models")):
+            app = self._plain
         await app(scope, receive, send)
 
 

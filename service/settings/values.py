@@ -9,8 +9,6 @@ import msgspec
 from pydantic import PlainValidator
 from pydantic_core import PydanticCustomError
 
-_MOST_ROWS = 100_000
-"""The engine's limit. Importing it from there would make every --help wait for numba."""
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "ms": 0.001, "m": 60, "s": 1}
 _PART = rf"(\d{{1,9}}(?:\.\d+)?) ?({'|'.join(_SECONDS)})"
 _LONGEST = timedelta(days=36_500)
@@ -28,8 +26,8 @@ def _duration(value: Any) -> timedelta:
 def _rows_or_duration(value: Any) -> int | timedelta:
     if not re.fullmatch(r"[-+]?\d{1,18}", str(value)):
         return _duration(value)
-    if not 0 <= int(value) <= _MOST_ROWS:
-        raise PydanticCustomError("rows", f"give from 0 to {_MOST_ROWS:,} rows, or a duration")
+    if int(value) < 0:
+        raise PydanticCustomError("rows", "give 0 or more rows, or a duration")
     return int(value)
 
 

@@ -73,7 +73,6 @@ def test_the_command_line_imports_nothing_heavy():
         ("serve --task ranking", "--task 'ranking'"),
         ("serve --task regression --port 70000", "--port '70000'"),
         ("serve --task regression --label-delay -1", "--label-delay '-1'"),
-        (f"serve --task regression --label-delay {MAX_LABEL_DELAY + 1}", f"to {MAX_LABEL_DELAY:,} rows"),
         ("serve --task regression --checkpoint-interval nan", "--checkpoint-interval 'nan'"),
         ("serve --task regression --topic events", "--kafka and --topic go together"),
         ("serve --task regression --colour red", "--colour"),
@@ -149,6 +148,12 @@ def test_the_command_line_shows_no_secret(arguments, monkeypatch, capsys):
     monkeypatch.setenv("SUREFOOT_TOKEN", "hunter2")
     _, output = run(capsys, *arguments.split())
     assert output.out + output.err and "hunter2" not in output.out + output.err
+
+
+def test_a_label_delay_past_the_engines_limit_gets_one_line(capsys, tmp_path):
+    (file := tmp_path / "rows.csv").write_text("x,y\n1,2.5\n2,3.5\n")
+    code, output = run(capsys, "replay", file, "--target", "y", "--label-delay", MAX_LABEL_DELAY + 1)
+    assert code and "--label-delay" in output.err and f"{MAX_LABEL_DELAY:,} rows" in output.err
 
 
 def test_a_port_in_use_gets_one_line(capsys):

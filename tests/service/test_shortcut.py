@@ -15,7 +15,9 @@ from starlette.responses import JSONResponse
 from uvicorn.server import ServerState
 
 from ensemble import Snapshot
+from service.http_worker import _shortcuts
 from service.latencies import Latencies
+from service.metrics import Metrics
 from service.queries import Queries, parse_query
 from service.refusal import Refusal
 from service.settings import ServeSettings
@@ -115,6 +117,14 @@ def test_one_turns_queries_are_one_batch_and_each_gets_its_own_answer(
     assert exchange(*(query for pair in zip(good, others, strict=True) for query in pair)) == expected
     assert sizes == [len(good)]
     assert sum(counts[-1] for _, _, counts, _ in latencies.series()) == len(good)
+
+
+@pytest.mark.parametrize(
+    ("names", "plain"), [(["eta"], "eta"), (["eta", "default"], "default"), (["eta", "fraud"], None)]
+)
+def test_plain_predict_has_the_shortcut_of_its_model(worker, latencies, names, plain):
+    routes = _shortcuts({name: Metrics(worker, latencies, name) for name in names})
+    assert routes.get("/predict") is routes.get(f"/models/{plain}/predict")
 
 
 def test_a_batch_that_fails_leaves_each_query_to_the_route(exchange, monkeypatch, caplog):
