@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from service.errors import UserError
+from service.pulse import Pulse
 
 
 class DataFolder:
@@ -19,6 +20,7 @@ class DataFolder:
         self.tallies = root / "tallies.sqlite"
         self.latencies = root / "latencies"
         self.vitals = root / "learner.json"
+        self.pulse = Pulse(root / "pulse")
         self.suspects = root / "suspects.json"
         self.versions = root / "versions"
         self.lineage = root / "lineage"

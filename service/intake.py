@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -29,6 +29,8 @@ class Intake:
     outputs: Outputs
     totals: Totals
     story: Story = field(default_factory=Story)
+    beat: Callable[[], None] = lambda: None
+    """Called for each batch of the join: one event can make millions of rows fall due."""
     model_changed: bool = True
 
     def take(self, records: Sequence[Record]) -> None:
@@ -83,6 +85,7 @@ class Intake:
             outcome = self.engine.run(joined.batch(), self.searcher)
             self.join.settle(joined, outcome)
             self._emit(joined, outcome)
+            self.beat()
 
     def _tell(self, news: News) -> None:
         self.story.take(news)

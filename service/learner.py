@@ -19,6 +19,7 @@ from service.folder import DataFolder
 from service.intake import Intake
 from service.join import Join
 from service.modelling import deciding, join_rules
+from service.outages import Outage
 from service.report import Report, Totals
 from service.searching import open_searches
 from service.settings import ServeSettings
@@ -33,7 +34,7 @@ logger = logging.getLogger(__name__)
 _BATCH_EVENTS = 2_000
 _LOGGED_RECORDS = 50_000
 """A checkpoint is due after this many too, so that a burst does not leave the embedded log's file large."""
-_IDLE_SECONDS = 0.2
+_IDLE_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
 
 T = TypeVar("T")
@@ -66,6 +67,7 @@ class Learner:
         self._settings = settings
         self._term = term
         self._stopping = False
+        self._pulse = folder.pulse
         self._checkpoints = Checkpoints(folder.checkpoints)
         checkpoint = recovery.restore(self._checkpoints, settings)
         self._restored = msgspec.structs.replace(checkpoint.totals)
@@ -87,12 +89,14 @@ class Learner:
             resources.enter_context(closing(term.outputs if term else open_outputs(settings))),
             checkpoint.totals,
             checkpoint.story,
+            self._pulse.beat,
         )
         self._snapshots = SnapshotWriter(
             folder.snapshots, term.versions if term else versions(folder.versions)
         )
         self._lag: Lag = {}
-        self._outage: str | None = None
+        self._outage = Outage()
+        self._published_records = 0
         if term is None:
             folder.lineage.unlink(missing_ok=True)  # From here on, its model is not that of any topic.
         elif term.seeding:
@@ -111,7 +115,8 @@ class Learner:
 
     def step(self) -> None:
         """Learn one batch, and publish and checkpoint if those are due."""
-        wait = self._snapshots.pause if self.intake.model_changed else _IDLE_SECONDS
+        has_news = self.intake.model_changed or self.intake.totals.records != self._published_records
+        wait = self._snapshots.pause if has_news else _IDLE_SECONDS
         for group in self._suspects.groups(self._patiently(self._source.poll, _BATCH_EVENTS, wait)):
             self._patiently(self._take, group)
         self._patiently(self.intake.outputs.flush)
@@ -166,7 +171,7 @@ class Learner:
             join_sample=intake.join.sample,
             label_delay=intake.join.usual_delay,
             lag=self._lag,
-            outage=self._outage,
+            outage=self._outage.cause,
             warnings=self._checkpoints.warnings,
             checkpoint_time=self._checkpoint_time,
             time=int(time.time()),
@@ -175,7 +180,7 @@ class Learner:
             role="leader" if self._term else "learner",
         )
         self._snapshots.publish(report, intake.engine.snapshot() if intake.model_changed else None)
-        intake.model_changed = False
+        intake.model_changed, self._published_records = False, intake.totals.records
         served = {status.version: self._snapshots.version} | story.first_served
         story.first_served = {
             kept.version: served[kept.version] for kept in story.versions if kept.version in served
@@ -194,19 +199,16 @@ class Learner:
     def _patiently(self, call: Callable[..., T], *arguments: Any) -> T:
         """Repeat a call until it works, naming the outage in `/status` meanwhile."""
         while True:
+            self._pulse.beat()
             try:
                 result = call(*arguments)
             except Unavailable as error:
                 if self._stopping:
                     logger.warning("Stopping in an outage; the next start goes on from the last checkpoint.")
                     raise SystemExit from None
-                if self._outage != str(error):
-                    logger.warning("Waiting: %s", error)
-                self._outage = str(error)
+                self._outage.note(str(error))
                 self.publish()
                 time.sleep(_RETRY_SECONDS)
             else:
-                if self._outage is not None:
-                    logger.warning("The outage is over.")
-                self._outage = None
+                self._outage.note(None)
                 return result

@@ -100,7 +100,17 @@ def _learner(model: ServeSettings, named: bool, closing: threading.Event, resour
         path.unlink(missing_ok=True)
     name = f"the learner of {model.name}" if named else "the learner"
     announce, found = partial(write_vitals, folder.vitals), partial(condemned, folder.suspects)
-    return Supervisor(name, "service.learner:learn", (model,), LEARNER_SECONDS, closing, announce, found)
+    return Supervisor(
+        name,
+        "service.learner:learn",
+        (model,),
+        LEARNER_SECONDS,
+        closing,
+        announce,
+        found,
+        folder.pulse.last,
+        model.hang_timeout,
+    )
 
 
 def _listeners(first: socket.socket, count: int, resources: ExitStack) -> list[socket.socket]:

@@ -28,6 +28,8 @@ HEAVY_BYTES = 32_768
 _LEAST_PAUSE_SECONDS = 0.04
 _PAUSE_PER_COST = 8
 _WATCH_SECONDS = 0.01
+_QUIET_SECONDS, _QUIET_WATCH_SECONDS = 2.0, 0.04
+"""Once no model has changed for the first, the folders are looked at less often."""
 _RESERVED_VERSIONS = 10_000
 
 
@@ -164,7 +166,9 @@ class SnapshotReader:
 
     def __init__(self, folder: Path) -> None:
         self.served: Served | None = None
-        self._folder = folder
+        self.changed = time.monotonic()
+        """When it last loaded a model."""
+        self._folder, self._manifest = folder, folder / "manifest"
         self._lock = threading.Lock()
         self._seen: tuple[int, int, int] | None = None
         self._parts: dict[_Part, np.ndarray] = {}
@@ -174,13 +178,12 @@ class SnapshotReader:
             self._refresh()
 
     def _refresh(self) -> None:
-        path = self._folder / "manifest"
         try:
-            file = path.stat()
+            file = self._manifest.stat()
             if self._seen == (seen := (file.st_ino, file.st_mtime_ns, file.st_size)):
                 return
             self._seen = seen
-            manifest = msgspec.msgpack.decode(path.read_bytes(), type=Manifest)
+            manifest = msgspec.msgpack.decode(self._manifest.read_bytes(), type=Manifest)
             served = self.served
             snapshot = served.snapshot if served and served.version == manifest.version else None
             self.served = Served(manifest.version, snapshot or self._load(manifest.model), manifest.report)
@@ -188,6 +191,7 @@ class SnapshotReader:
             return  # There is no manifest yet, or a newer one has already replaced this one's parts.
 
     def _load(self, raw: msgspec.Raw) -> Snapshot:
+        self.changed = time.monotonic()
         model = msgspec.msgpack.decode(raw, type=_Model)
         self._parts = {part: self._read(part) for part in model.arrays if isinstance(part, _Part)}
         arrays = [self._parts[item] if isinstance(item, _Part) else item.unpack() for item in model.arrays]
@@ -204,8 +208,12 @@ def following(readers: Sequence[SnapshotReader]) -> Iterator[None]:
     """Load snapshots on a thread of its own, so that no request waits for one."""
     stop = threading.Event()
 
+    def pause() -> float:
+        quiet = time.monotonic() - max(reader.changed for reader in readers)
+        return _QUIET_WATCH_SECONDS if quiet > _QUIET_SECONDS else _WATCH_SECONDS
+
     def follow() -> None:
-        while not stop.wait(_WATCH_SECONDS):
+        while not stop.wait(pause()):
             for reader in readers:
                 try:
                     reader.refresh()

@@ -1,6 +1,7 @@
 """Keeps one process running for as long as the service runs, and no longer."""
 
 import logging
+import math
 import multiprocessing
 import multiprocessing.util
 import os
@@ -13,7 +14,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 
 import msgspec
 
@@ -30,6 +32,7 @@ _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5
 _RETRY_SECONDS = 30
 _WATCH_SECONDS = 0.1
+_PULSE_SECONDS = 1
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["service.preload"])
@@ -56,8 +59,12 @@ class Supervisor:
     announce: Callable[[Vitals], None] = lambda _: None
     progress: Callable[[], object] = lambda: None
     """A death is not an early one if this has changed since the last."""
+    pulse: Callable[[], object] = lambda: None
+    patience: float = math.inf
+    """A process is killed as hung when its pulse has not changed for this many seconds."""
     vitals: Vitals = field(default_factory=Vitals)
-    _stop: threading.Event = field(default_factory=threading.Event)
+    _stop: tuple[Connection, Connection] = field(default_factory=lambda: _CONTEXT.Pipe(duplex=False))
+    """A pipe, so that one call can wait for it and for the process."""
     _gone: threading.Event = field(default_factory=threading.Event)
 
     def start(self) -> None:
@@ -65,7 +72,7 @@ class Supervisor:
         threading.Thread(target=self._supervise, name=self.name, daemon=True).start()
 
     def stop(self) -> None:
-        self._stop.set()
+        self._stop[1].send_bytes(b"stop")
 
     def wait(self) -> None:
         """Until a process that was told to stop has."""
@@ -100,8 +107,7 @@ class Supervisor:
             process.start()
             self._gone.clear()
             self._tell(pid=process.pid, failure=None)
-            while process.is_alive() and not self._stop.is_set():
-                process.join(_WATCH_SECONDS)
+            self._watch(process)
             deadline = time.monotonic() + self.grace
             # Again and again, as a process that has only just been forked does not yet hear it.
             while process.is_alive() and time.monotonic() < deadline:
@@ -116,6 +122,18 @@ class Supervisor:
             if refusals.poll():
                 raise UserError(refusals.recv_bytes().decode())
         return code
+
+    def _watch(self, process: BaseProcess) -> None:
+        """Until it ends, hangs or is to stop."""
+        # Turns are counted, and no clock is read: while the whole service is stopped, none passes.
+        last, silence = self.pulse(), 0
+        while not wait([process.sentinel, self._stop[0]], _PULSE_SECONDS):
+            pulse = self.pulse()
+            last, silence = pulse, silence + _PULSE_SECONDS if pulse == last else 0
+            if silence >= self.patience:
+                logger.error("Killing %s, which gave no sign of life for %d seconds.", self.name, silence)
+                process.kill()
+                return
 
     def _tell(self, **changes: object) -> None:
         self.vitals = msgspec.structs.replace(self.vitals, **changes)

@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 KEPT_OUTPUTS = 100_000
 _BUSY_SECONDS = 30
 _POLL_SECONDS = 0.01
+_QUIET_SECONDS, _QUIET_POLL_SECONDS = 2.0, 0.04
+"""A log that has been quiet for the first is looked at less often."""
 
 # AUTOINCREMENT keeps an offset from being used again once the log has been trimmed to nothing.
 _SCHEMA = """
@@ -99,13 +101,14 @@ class EmbeddedSource:
         with self._database.transaction() as sql:
             (self._id,) = sql.execute("SELECT id FROM identity").fetchone()
         self._next, _ = self._bounds()
+        self._last_read = time.monotonic()
 
     def poll(self, max_records: int, timeout: float) -> list[Record]:
         deadline = time.monotonic() + timeout
-        while not (records := self._read(max_records)) and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+        while not (records := self._read(max_records)) and (now := time.monotonic()) < deadline:
+            time.sleep(_QUIET_POLL_SECONDS if now - self._last_read > _QUIET_SECONDS else _POLL_SECONDS)
         if records:
-            self._next = records[-1].offset + 1
+            self._next, self._last_read = records[-1].offset + 1, time.monotonic()
         return records
 
     def seek(self, positions: Positions) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Protocol, TypeVar
 
@@ -51,14 +51,16 @@ class Incomplete(ValueError):
 class Shelf:
     """The latest value of each of a topic's keys, in a scratch file: a join may not fit in memory."""
 
-    def __init__(self, reader: CompactedReader, path: Path) -> None:
-        self.reader = reader
+    def __init__(self, reader: CompactedReader, path: Path, beat: Callable[[], None] = lambda: None) -> None:
+        """`beat` is called for each poll, part and transaction: moving a large join is slow, but no hang."""
+        self.reader, self.beat = reader, beat
         self._identity: str | None = None
         path.unlink(missing_ok=True)
         self._sql = sqlite3.connect(path)
         self._sql.executescript(_SCHEMA)
 
     def read(self, timeout: float) -> None:
+        self.beat()
         records = self.reader.poll(timeout)
         with self._sql:
             if self._identity != self.reader.identity:
@@ -97,6 +99,7 @@ class Shelf:
         self._sql.close()
 
     def _part(self, name: str) -> bytes:
+        self.beat()
         if (packed := self.get(name)) is None:
             raise Incomplete(f"part {name} is missing")
         try:
@@ -113,7 +116,7 @@ class Publisher:
 
     def __init__(self, producer: FencedProducer, shelf: Shelf, last: Contents | None) -> None:
         """The shelf has been read to its end. `last` is what its manifest names, if that was sound."""
-        self._producer, self._topic = producer, shelf.reader.topic
+        self._producer, self._topic, self._beat = producer, shelf.reader.topic, shelf.beat
         # Any other part may be a crashed leader's, or one whose tombstone this reader came too late for.
         self._held = {name for blob in last.blobs() for name in blob} if last else set()
         self._leftovers = shelf.parts()
@@ -144,3 +147,4 @@ class Publisher:
     def _send(self) -> None:
         self._producer.deliver(self._unsent)
         self._unsent = []
+        self._beat()

@@ -109,4 +109,5 @@ class Candidate:
 
 def _shelf(settings: ServeSettings, topic: str, path: Path) -> Shelf:
     assert settings.kafka
-    return Shelf(CompactedReader(settings.kafka, topic, settings.kafka_access(), settings.standby), path)
+    reader = CompactedReader(settings.kafka, topic, settings.kafka_access(), settings.standby)
+    return Shelf(reader, path, DataFolder(settings.data_dir).pulse.beat)

@@ -1,6 +1,5 @@
 """Snapshots, from the leader's folder through a topic to a follower's folder."""
 
-import logging
 from collections.abc import Iterator
 
 import msgspec
@@ -9,11 +8,10 @@ from service import recovery
 from service.cluster.parts import Blob, Incomplete, Publisher, Shelf
 from service.errors import UserError
 from service.folder import DataFolder
+from service.outages import Outage
 from service.report import Report, Role
 from service.settings import ServeSettings
 from service.snapshots import Manifest, SnapshotFiles, parts_of
-
-logger = logging.getLogger(__name__)
 
 _SERVING_SETTINGS = ("task", "time", "key")
 _NO_STORY = msgspec.Raw(msgspec.msgpack.encode(None))
@@ -61,7 +59,7 @@ class SnapshotMirror:
         self._latest = self._files.manifest
         self._seen: bytes | None = None
         self._refusal: str | None = None
-        self._told: str | None = None
+        self._outage = Outage()
         # As leader, it may have served later versions than it published.
         self._least = self._latest.version if self._latest and role == "standby" else 0
 
@@ -98,9 +96,7 @@ class SnapshotMirror:
         self._latest = Manifest(shared.version, msgspec.structs.replace(shared.report, story=story), model)
 
     def _show(self, trouble: str | None) -> None:
-        if trouble != self._told:
-            logger.warning("%s", f"Waiting: {trouble}" if trouble else "The outage is over.")
-            self._told = trouble
+        self._outage.note(trouble)
         if latest := self._latest:
             outage = trouble or latest.report.outage
             report = msgspec.structs.replace(latest.report, role=self._role, outage=outage)

@@ -35,6 +35,12 @@ class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings)
     checkpoint_interval: Annotated[float, Flag("SECONDS")] = Field(
         10, gt=0, allow_inf_nan=False, description="The time between checkpoints while events arrive."
     )
+    hang_timeout: Annotated[float, Flag("SECONDS")] = Field(
+        600,
+        ge=3,
+        allow_inf_nan=False,
+        description="Kill and restart a learner that has given no sign of life for this long.",
+    )
     join_window: Annotated[int, Flag("N")] = Field(
         1_000_000, ge=1, description="Remember the last N ids that were learned or expired, to drop repeats."
     )

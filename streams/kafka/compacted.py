@@ -9,7 +9,7 @@ from kafka.errors import KafkaError
 from streams.errors import Unavailable
 from streams.kafka.access import Access
 from streams.kafka.cluster import create_if_absent, describe
-from streams.kafka.connecting import committed_reader, connect
+from streams.kafka.connecting import committed_reader, connect, expect_records
 
 COMPACTION = {
     "cleanup.policy": "compact",
@@ -82,6 +82,7 @@ class CompactedReader:
         if identity != self.identity:
             self.identity, self.position = identity, 0
         self._consumer = committed_reader(self._address, self._access, "earliest")
+        expect_records(self._consumer, soon=False)  # With one partition, a long wait holds up no other.
         self._consumer.assign([self._partition])
         self._consumer.seek(self._partition, self.position)
         self._end = self._consumer.end_offsets([self._partition])[self._partition]

@@ -19,6 +19,8 @@ from streams.errors import Unavailable
 from streams.kafka.access import Access
 from streams.kafka.options import DEFAULTS
 
+_IDLE_FETCH_MS = 1_000
+
 
 class Unreachable(Unavailable):
     """No broker let the client in."""
@@ -118,6 +120,16 @@ def committed_reader(address: str, access: Access, reset: str) -> KafkaConsumer:
         auto_offset_reset=reset,
         isolation_level="read_committed",
     )
+
+
+def expect_records(consumer: KafkaConsumer, soon: bool) -> None:
+    """Unless records are due `soon`, let each fetch wait long at the broker, which saves most idle CPU.
+
+    The broker still answers as soon as a record comes. kafka-python has no public way to change the wait.
+    """
+    usual, timeout = consumer.config["fetch_max_wait_ms"], consumer.config["request_timeout_ms"]
+    long = max(usual, min(_IDLE_FETCH_MS, timeout // 2))
+    consumer._fetcher.config["fetch_max_wait_ms"] = usual if soon else long
 
 
 def _explain(broker: _Broker, error: Exception, access: Access) -> str:

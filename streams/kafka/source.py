@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.admin import OffsetSpec
 from kafka.errors import KafkaError, LogTruncationError, NoError, OffsetOutOfRangeError, RetriableError
 
 from streams.errors import Unavailable
 from streams.kafka.access import OPEN, Access
 from streams.kafka.cluster import Topic, create_if_absent, describe
-from streams.kafka.connecting import committed_reader, connect
+from streams.kafka.connecting import committed_reader, connect, expect_records
 from streams.kafka.merge import Key, Partition, merge
 from streams.log import Positions, Record
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 1.0
 _FETCH_SECONDS = 0.1
+_QUIET_SECONDS = 1.0
 _FETCH_RECORDS = 5_000
 _QUEUED_RECORDS = 2_000
 
@@ -55,6 +57,7 @@ class KafkaSource:
         self._led: list[TopicPartition] = []
         self._uncommitted: dict[TopicPartition, int] = {}
         self._refreshed = -math.inf
+        self._last_busy = time.monotonic()
         self._admin: KafkaAdminClient = None
         self._consumer: KafkaConsumer = None
 
@@ -67,7 +70,7 @@ class KafkaSource:
                 if (left := deadline - time.monotonic()) <= 0:
                     break
                 self._refresh_if_due()
-                self._fetch(min(left, _FETCH_SECONDS))
+                self._fetch(min(left, _REFRESH_SECONDS if self._is_quiet else _FETCH_SECONDS))
             return records
 
     def seek(self, positions: Positions) -> None:
@@ -142,6 +145,10 @@ class KafkaSource:
             self.close()
             raise
 
+    @property
+    def _is_quiet(self) -> bool:
+        return time.monotonic() - self._last_busy > _QUIET_SECONDS
+
     def _new_consumer(self) -> KafkaConsumer:
         return committed_reader(self._address, self._access, "none")
 
@@ -186,8 +193,10 @@ class KafkaSource:
             self._consumer = self._new_consumer()
 
     def _read_ends(self) -> None:
-        for name, end in self._consumer.end_offsets(self._led).items():
-            self._partitions[name].end = end
+        """Not through the consumer, on whose connection the question would wait behind a fetch."""
+        latest = dict.fromkeys(self._led, OffsetSpec.LATEST)
+        for name, end in self._admin.list_partition_offsets(latest, "read_committed").items():
+            self._partitions[name].end = end.offset
 
     def _fetch(self, timeout: float) -> None:
         started = time.monotonic()
@@ -195,6 +204,9 @@ class KafkaSource:
         for name, partition in assigned.items():
             ahead = len(partition.queue) >= _QUEUED_RECORDS
             (self._consumer.pause if ahead else self._consumer.resume)(name)
+        if any(partition.position < partition.end for partition in assigned.values()):
+            self._last_busy = started
+        expect_records(self._consumer, soon=not self._is_quiet)
         try:
             fetched = self._consumer.poll(timeout * 1000, _FETCH_RECORDS)
             for name, messages in fetched.items():
@@ -204,10 +216,11 @@ class KafkaSource:
                     for m in messages
                 ]
                 partition.fetched, partition.waited = messages[-1].offset + 1, 0.0
+                self._last_busy = time.monotonic()
             for name, partition in assigned.items():
                 if partition.fetched >= partition.end:
                     partition.waited = 0.0
-                elif not partition.queue:
+                elif not partition.queue or partition.awaited:
                     # Only the consumer's position passes transaction markers and aborted records.
                     partition.fetched = self._consumer.position(name, timeout_ms=0)
                     partition.waited += time.monotonic() - started

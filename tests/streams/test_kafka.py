@@ -42,6 +42,27 @@ def test_a_backlog_is_merged_by_timestamp_and_resumes_midway(kafka, opened):
     assert values(records + read(second, 5_999)) == events
 
 
+def test_a_quiet_source_seldom_fetches_and_still_gets_the_next_record(kafka, opened, monkeypatch):
+    topic = kafka.create_topic(partitions=2)
+    source, waits = opened(KafkaSource, topic), []
+    until(lambda: not source.poll(10, 0.1) and source._is_quiet)
+    fetcher = source._consumer._fetcher
+    create = fetcher._create_fetch_requests
+
+    def noted():
+        requests = create()
+        waits.extend(request.max_wait_ms for request, *_ in requests.values())
+        return requests
+
+    monkeypatch.setattr(fetcher, "_create_fetch_requests", noted)
+    until(lambda: not source.poll(10, 0.1) and waits)
+    assert set(waits) == {1_000}
+    produce(kafka, topic, numbered(1))
+    assert values(read(source, 1)) == numbered(1)
+    monkeypatch.setattr("streams.kafka.source._QUIET_SECONDS", 1e9)
+    until(lambda: not source.poll(10, 0.1) and waits[-1] == 50)
+
+
 def test_added_partitions_lose_nothing(kafka, opened):
     topic = kafka.create_topic(partitions=2)
     source, writer = opened(KafkaSource, topic), opened(KafkaWriter, topic)

@@ -1,0 +1,51 @@
+"""A learner that hangs is ended. One that waits, or is stopped with its whole service, is not."""
+
+import os
+import signal
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from service.folder import DataFolder
+from service.learner import Learner
+from service.settings import ServeSettings
+from streams.embedded import EmbeddedSource
+from streams.errors import Unavailable
+from tests.pausing import pause
+from tests.service.harness import eventually, linear_events
+
+TIMEOUT = 3
+
+
+def test_a_hung_learner_is_restarted_and_a_stopped_service_is_left_alone(serve, tmp_path):
+    service = serve("--no-search", "--hang-timeout", TIMEOUT).start()
+    service.send(linear_events(100))
+    learner, pulse = service.learned(100)["learner"], DataFolder(tmp_path / "data").pulse
+
+    os.killpg(service.process.pid, signal.SIGSTOP)
+    time.sleep(TIMEOUT + 1)
+    os.killpg(service.process.pid, signal.SIGCONT)
+    resumed = time.time()
+    eventually(lambda: pulse.last() / 1e9 > resumed + 1)  # by when the supervisor has looked again
+    assert service.status()["learner"] == learner
+
+    pause(learner["pid"])
+    service.send(linear_events(100, seed=1))
+    assert service.learned(200)["learner"]["restarts"] > learner["restarts"]
+    assert "Killing the learner, which gave no sign of life" in service.output()
+
+
+def test_each_try_in_an_outage_is_a_sign_of_life(tmp_path, monkeypatch):
+    pulse, signs = DataFolder(tmp_path).pulse, []
+
+    def poll(*_):
+        signs.append(pulse.last())
+        pulse.path.unlink()
+        raise KeyboardInterrupt if len(signs) == 3 else Unavailable("the log is locked")
+
+    monkeypatch.setattr(EmbeddedSource, "poll", poll)
+    monkeypatch.setattr("service.learner._RETRY_SECONDS", 0)
+    with ExitStack() as resources, pytest.raises(KeyboardInterrupt):
+        Learner(ServeSettings(task="regression", data_dir=tmp_path, search=False), resources).run()
+    assert all(signs)
