@@ -14,6 +14,10 @@ NOTES = ("reach", "disagreement", "size", "count")
 """Of a row: its interval's half-width, and what that was made from."""
 LATE = 200
 """Past this many labels, a miss is heard of too late to steer the factor by."""
+FEW = 16
+"""A width that was made from fewer errors than this says nothing about the factor."""
+FIRST_SIZE = 0.2
+"""Before any error is known, the least that one is taken to be, as a share of the answer."""
 
 
 class Intervals(Struct):
@@ -45,8 +49,13 @@ def _run(
                 if not math.isnan(outputs[row, source, 0]):
                     disagreement += abs(outputs[row, source, 0] - answer) / len(inputs)
             # Where the members disagree more than usual, the answer is less sure than usual.
-            unusual = min(disagreement / state[DISAGREEMENT], 20.0) if state[DISAGREEMENT] > 0 else 1.0
-            size = state[ERROR] * (0.4 + 0.6 * unusual) if state[COUNT] else 3 * disagreement
+            # For the first few delays, what is usual is known only from a much younger model.
+            young = min(1.0, 2 * state[WAIT] / max(state[COUNT], 1.0)) ** 2
+            usual = max(state[DISAGREEMENT], young * state[ERROR])
+            unusual = min(disagreement / usual, 20.0) if usual > 0 else 1.0
+            size = state[ERROR] * (0.4 + 0.6 * unusual)
+            if not state[COUNT]:  # members that have seen one label of each key all agree
+                size = max(3 * disagreement, FIRST_SIZE * abs(answer))
             notes[row, note], notes[row, note + 1] = state[FACTOR] * size, disagreement
             notes[row, note + 2], notes[row, note + 3] = size, state[COUNT]
             continue
@@ -62,6 +71,8 @@ def _run(
             state[MISSES] = max(0.02, min(state[MISSES] - 0.5 * excess / wait, 0.3))
             excess = (error > state[FACTOR] * notes[row, note + 2]) - state[MISSES]
             rate, pace = max(0.002, 1 / state[COUNT]), max(0.004, min(0.2, 10 / state[COUNT]))
+        if notes[row, note + 3] < FEW:
+            pace = 0.0
         state[FACTOR] = max(0.01, min(state[FACTOR] * math.exp(pace * excess), 100.0))
         for part, value in ((ERROR, error), (DISAGREEMENT, notes[row, note + 1])):
             cap = 20 * state[part] if state[part] > 0 else 1e3 * (1 + abs(answer))

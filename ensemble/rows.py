@@ -149,4 +149,4 @@ def _context(
 def _key_text(key: object) -> str:
     """17, 17.0 and "17" are one key. Long numbers that differ only past a float's precision are not."""
     number = read(key)
-    return str(number if isinstance(number, str) or abs(number) < 2**53 else key)
+    return folded(number) if isinstance(number, str) else str(number if abs(number) < 2**53 else key)

@@ -22,6 +22,8 @@ WILD = 30.0
 """A label counts as at most this many times its key's level."""
 IDLE = 1 << 22
 """A key is forgotten after this many labels of other keys, or sooner if its slot is needed."""
+OPENING = 1024
+"""If no key has come twice in this many labels, none may ever."""
 KEY, COUNT, MEAN, SEEN = range(4)
 LABELS, SIZED, CENTRE, BETWEEN, REPEATS, WITHIN = range(6)
 
@@ -130,7 +132,9 @@ def _run(
         _learn(keys[slot], totals, abs(labels[step]))
         # A row that was predicted before its key had a level is measured by the level that it has now.
         log_unit = x[row, unit_at] if x[row, seen_at] else totals[CENTRE] if first else log_unit
-        if woke:  # zeros told nothing of its size
+        # In units of the common level, unlike keys' first labels would teach a model to answer many levels.
+        opening = not totals[REPEATS] and totals[LABELS] <= OPENING and totals[BETWEEN] > 0.25
+        if woke or (opening and keys[slot, MEAN] > 0):  # zeros told nothing of its size
             log_unit = math.log(keys[slot, MEAN])
         in_units[step] = max(-WILD, min(labels[step] * math.exp(-log_unit), WILD))
     return in_units, repeated

@@ -172,3 +172,19 @@ def test_the_regressor_takes_a_timedelta():
         model.learn_one({"shop": 1}, 5)
     with pytest.raises(ValueError, match="needs `time`"):
         Regressor(label_delay=timedelta(days=1))
+
+
+@pytest.mark.parametrize("shops", [20, 300])
+def test_the_first_days_forecasts_are_of_each_keys_own_size(shops):
+    frame = sales(4, DAY, shops)
+    said, known = run(engine(), frame), (frame.time > START).to_numpy()
+    (point, lower, upper), sold = said[known].T, frame.sold[known].to_numpy()
+    assert np.sqrt(np.nanmean((point - sold) ** 2)) < sold.mean()
+    assert np.nanmean(upper - lower) < 8 * sold.mean()
+    assert ((lower <= sold) & (sold <= upper)).mean() > 0.65
+
+
+def test_a_key_is_one_series_in_any_letter_case():
+    frame = sales(20, DAY, shops=5).assign(shop=lambda f: "Shop" + f.shop.astype(str))
+    shouted = frame.assign(shop=frame.shop.where(frame.index % 2 == 0, frame.shop.str.upper()))
+    np.testing.assert_array_equal(run(engine(), frame), run(engine(), shouted))
