@@ -23,12 +23,17 @@ class Prediction(msgspec.Struct, omit_defaults=True):
     """The model's features that the row lacks."""
 
 
+def class_name(label: Label | None) -> str:
+    """A class as text: its key in `probabilities`."""
+    return label if isinstance(label, str) else msgspec.json.encode(label).decode()
+
+
 def answers_of(predictions: Predictions) -> list[Prediction]:
     """One for each row."""
     rows = zip(predictions.points(), predictions.values.tolist(), strict=True)
     if predictions.classes is None:
         return [Prediction(point, None if point is None else (row[1], row[2])) for point, row in rows]
-    names = [c if isinstance(c, str) else msgspec.json.encode(c).decode() for c in predictions.classes]
+    names = list(map(class_name, predictions.classes))
     return [
         Prediction(point, probabilities=None if point is None else dict(zip(names, row, strict=True)))
         for point, row in rows

@@ -8,7 +8,7 @@ import msgspec
 
 from ensemble import Label, Snapshot
 from ensemble.features.columns import Kind
-from service.answers import Prediction
+from service.answers import Prediction, class_name
 from service.bodies import check_count
 from service.inference.tensors import Datatype, Inference, Tensor, parameter
 from service.refusal import Refusal
@@ -62,12 +62,12 @@ def answer_tensors(request: Inference, snapshot: Snapshot, answers: Sequence[Pre
     """The requested outputs. A pandas request gets a tensor for each column, as a data frame needs."""
     prediction, spread = outputs_of(snapshot)
     points = [answer.prediction for answer in answers]
-    prediction.data = list(map(_text, points)) if prediction.datatype == "BYTES" else list(points)
+    prediction.data = list(map(class_name, points)) if prediction.datatype == "BYTES" else list(points)
     rows: list[tuple[float | None, ...]]
     if snapshot.classes is None:
         names, rows = ["lower", "upper"], [answer.interval or (None, None) for answer in answers]
     else:
-        classes = list(map(_text, snapshot.classes))
+        classes = list(map(class_name, snapshot.classes))
         names = [f"p_{name}" for name in classes]
         rows = [tuple((answer.probabilities or {}).get(name) for name in classes) for answer in answers]
     spread.data = [value for row in rows for value in row]
@@ -115,10 +115,6 @@ def _datatype(classes: Sequence[Label]) -> Datatype:
     if kinds == {int} and all(abs(int(label)) < 2**63 for label in classes):
         return "INT64"
     return "FP64" if float in kinds and kinds <= {int, float} else "BYTES"
-
-
-def _text(label: Label | None) -> str:
-    return label if isinstance(label, str) else msgspec.json.encode(label).decode()
 
 
 def _listed(names: list[str]) -> str:
