@@ -22,7 +22,6 @@ _VARIABLE_DECIMAL = {
 _LAST_DAY = 100_000  # In the year 2243.
 _WORD = r"(?:[A-Z\d]*|[A-Z]?[a-z\d]+|[A-Z]+[a-z]\d+|[A-Z]?[a-z]+(?:[A-Z][a-z]+)+|[a-z]+[A-Z]{2,})"
 _WORDS = re.compile(rf"\+\d+|(?=\w){_WORD}(?:[/+]{_WORD})*")
-_CHANGES_OF_WORD = 8
 _SCHEMA_FIX = "turn on the converter's schemas.enable"
 
 
@@ -66,70 +65,49 @@ def _sent(row: dict[str, Any]) -> dict[str, Any]:
     return {name: None if value == _NOT_SENT else value for name, value in row.items()}
 
 
-@dataclass
-class _Evidence:
-    is_text: bool | None = None
-    last_word: str | None = None
-    changes: int = 0
-    """From one word to another."""
-
-
 class UntypedColumns:
     """Keeps the decimals of rows that have no schema from passing for text.
 
     One value cannot always tell: "Oslo" is also the base64 of 3,852,648. But a column of decimals holds
-    nothing that is not one, and does not go on spelling words. So a column is text for good once it has held
-    anything else. Until then it is refused from its first value that only a decimal would look like, and its
-    words count as missing until there are too many for chance.
+    nothing except base64. So a column is text for good once it has held anything else, and until then it
+    is refused from its first value that does not read as a word or a code.
     """
 
     def __init__(self) -> None:
-        self._columns: dict[str, _Evidence] = {}
+        self._is_text: dict[str, bool] = {}
 
-    def read(self, name: str, value: Any, is_needed: bool = False) -> Any:
-        """A column's value, or None while it is in doubt and not needed. Raises BadEvent."""
+    def read(self, name: str, value: Any) -> Any:
+        """A column's value. Raises BadEvent."""
         if isinstance(value, list):
-            return [self.read(name, item, is_needed) for item in value]
+            return [self.read(name, item) for item in value]
         if isinstance(value, dict) and value.keys() == {"scale", "value"} and isinstance(value["value"], str):
             return by_schema(value, _VARIABLE_DECIMAL, name)
-        if not (isinstance(value, str) and value):
-            return value
-        column = self._weigh(name[:MAX_NAME_LENGTH], value)
-        if column.is_text is False:
+        if isinstance(value, str) and value and not self._holds_text(name[:MAX_NAME_LENGTH], value):
             raise BadEvent(
                 f"column {quoted(name)} holds {quoted(value)}, which looks like a decimal in base64, and the "
                 f"message has no schema; set the connector's decimal.handling.mode to double, {_SCHEMA_FIX}, "
                 "or leave the column out with --ignore"
             )
-        return value if column.is_text or is_needed or column.changes >= _CHANGES_OF_WORD else None
+        return value
 
-    def _weigh(self, name: str, value: str) -> _Evidence:
-        if name not in self._columns:
-            if len(self._columns) > 4 * MAX_FEATURES:
-                self._columns.clear()
-            self._columns[name] = _Evidence()
-        column = self._columns[name]
-        if column.is_text:
-            return column
-        if not _could_be_decimal(value):
-            column.is_text = True
-        elif _WORDS.fullmatch(value):
-            column.changes += column.last_word not in (None, value)
-            column.last_word = value
-        # A longer one may be a random id, which is no loss as a feature, and no reason to refuse its row.
-        elif len(value) <= 8 or value.endswith("=") or "+" in value:
-            column.is_text = False
-        return column
+    def _holds_text(self, name: str, value: str) -> bool:
+        known = self._is_text.get(name)
+        if known:
+            return True
+        if len(self._is_text) > 4 * MAX_FEATURES:
+            self._is_text.clear()
+        if not _is_base64(value):
+            self._is_text[name] = True
+        elif value.endswith("=") or (len(value) <= 8 and not _WORDS.fullmatch(value)):
+            self._is_text[name] = False
+        return self._is_text.get(name, True)
 
 
-def _could_be_decimal(text: str) -> bool:
-    """Whether it is the base64 of a number in its fewest bytes, as Java writes one."""
+def _is_base64(text: str) -> bool:
     try:
-        raw = base64.b64decode(text, validate=True)
+        return base64.b64encode(base64.b64decode(text, validate=True)).decode() == text
     except ValueError:
         return False
-    is_padded = len(raw) > 1 and raw[0] == (255 if raw[1] > 127 else 0)
-    return base64.b64encode(raw).decode() == text and not is_padded
 
 
 def check_untyped_time(name: str, value: object) -> None:

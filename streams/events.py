@@ -197,7 +197,7 @@ class Decoder:
                 # Base64 names a row as well as the number would.
                 row[name] = self._untyped.read(name, value) if isinstance(value, dict) else value
             elif name == self._label or not (label_only or self._flattener.ignores(name)):
-                row[name] = self._untyped.read(name, value, name in (self._label, self.key, self.time))
+                row[name] = self._untyped.read(name, value)
         if self.time is not None and not label_only:
             check_untyped_time(self.time, find(row, self.time))
 
