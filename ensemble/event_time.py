@@ -8,6 +8,8 @@ from msgspec import Struct
 UNKNOWN = -1e18
 """Before any stamp. Stored state cannot hold an infinity."""
 _LEAST_WITNESSES, _MOST_WITNESSES = 3, 1_000
+_CROWD_SHARE = 1 / 16
+"""A wrong clock's unbroken run is taken to be shorter than this share of the stamps that a step leaps."""
 _MEMORY = 0.99
 _SLIGHT = 0.02
 """A step at the stream's usual pace needs no witness, if it is at most this share of the span."""
@@ -70,4 +72,5 @@ class EventTime(Struct):
             return False
         # A stream that has grown sparse need not muster a crowd: its witnesses have outlasted a span.
         outlasted = self.ahead[-least][0] - self.ahead[0][0] > span
-        return outlasted or len(self.ahead) >= min(self.crowd * min(1.0, step / span), _MOST_WITNESSES)
+        leapt = self.crowd * min(1.0, step / span)
+        return outlasted or len(self.ahead) >= min(_CROWD_SHARE * leapt, _MOST_WITNESSES)

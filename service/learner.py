@@ -18,7 +18,7 @@ from service.decoding import decoder_for
 from service.folder import DataFolder
 from service.intake import Intake
 from service.join import Join
-from service.modelling import deciding, join_rules
+from service.modelling import deciding, join_rules, undecided
 from service.outages import Outage
 from service.report import Report, Totals
 from service.searching import open_searches
@@ -172,7 +172,7 @@ class Learner:
             label_delay=intake.join.usual_delay,
             lag=self._lag,
             outage=self._outage.cause,
-            warnings=self._checkpoints.warnings,
+            warnings=[*self._checkpoints.warnings, *undecided(self._settings, status)],
             checkpoint_time=self._checkpoint_time,
             time=int(time.time()),
             searches_allowed=self._settings.search,

@@ -2,12 +2,12 @@
 
 from datetime import timedelta
 
-from ensemble import Engine, Label, Task
+from ensemble import Engine, Label, Status, Task
 from service.errors import UserError
 from service.join import JoinRules
 from service.settings import ModelSettings, ServeSettings
 from streams.errors import BadEvent
-from streams.values import parse_label
+from streams.values import parse_label, quoted
 
 
 def new_engine(settings: ModelSettings, task: Task, delay: int | timedelta | None) -> Engine:
@@ -27,6 +27,16 @@ def deciding(engine: Engine, settings: ModelSettings) -> Engine:
     return engine
 
 
+def undecided(settings: ModelSettings, status: Status) -> list[str]:
+    """Why a threshold or a positive class has no effect. The class may yet come, so it is no error."""
+    if status.positive is not None or len(status.classes) < 2:
+        return []
+    if settings.positive is not None:
+        return [f"--positive {quoted(settings.positive)} is none of the classes that have come"]
+    needed = settings.threshold is not None and len(status.classes) > 2
+    return ["--threshold has no effect: with more than two classes, it needs --positive"] if needed else []
+
+
 def default_label(settings: ModelSettings, task: Task) -> Label | None:
     try:
         return parse_label(settings.default_label, task)
@@ -37,4 +47,6 @@ def default_label(settings: ModelSettings, task: Task) -> Label | None:
 def join_rules(settings: ServeSettings) -> JoinRules:
     timeout = settings.label_timeout.total_seconds() if settings.label_timeout else None
     default = default_label(settings, settings.task)
-    return JoinRules(settings.join_window, settings.max_pending, timeout, default, settings.time is not None)
+    own_time = settings.time is not None
+    own_clock = not own_time and settings.kafka is None
+    return JoinRules(settings.join_window, settings.max_pending, timeout, default, own_time, own_clock)

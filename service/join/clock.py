@@ -30,12 +30,14 @@ class Clock(Struct):
         """When a wait that begins now is taken to begin. If that is unknown, the next mark will say."""
         return UNKNOWN if self.stale else self.time.furthest + self.shift
 
-    def follow(self, stamp: float, timeout: float | None, events: int) -> None:
-        """`events` is how many with an id came before this one."""
+    def follow(self, stamp: float, timeout: float | None, events: int, trusted: bool) -> None:
+        """`events` is how many with an id came before this one. A `trusted` step forward needs no vote."""
         time, marks, before = self.time, self.marks, self.time.now
         if timeout is None:  # Nothing expires by it, so nothing need be doubted.
             time.now, time.ahead, self.stale = stamp, [], False
             return
+        if trusted and stamp > time.now:
+            time.now, time.ahead = stamp, []
         time.follow(stamp, timeout, events)
         self.stale = stamp < time.now - timeout
         if time.now == before:

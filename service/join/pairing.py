@@ -76,7 +76,7 @@ class Join:
         for record, event in events:
             stamp = event.time if self._rules.own_time else record.timestamp
             if stamp is not None:
-                self._state.time.follow(stamp, timeout, self._state.clock)
+                self._state.time.follow(stamp, timeout, self._state.clock, self._rules.own_clock)
             if timeout is not None:
                 yield from self._tend()
             if event.id is None:
@@ -126,6 +126,11 @@ class Join:
             state.counts.unsampled += 1
         elif event.features is None:
             self._add(EARLY, hash_, id_, event.label)
+        elif self._rules.default_label is not None and self._journal.index.counts[ROW] and EARLY not in known:
+            # Only rows that wait have history features, so having none would give the reported class away.
+            row = self._joined.add_row(msgspec.structs.replace(event, label=None), record)
+            self._take_row(row, hash_, id_, known)
+            self._take_label(self._journal.find(hash_, id_), event.label)
         else:
             self._joined.add_row(event, record)
             state.counts.duplicates += EARLY in known

@@ -20,6 +20,8 @@ class JoinRules:
     default_label: Label | None = None
     own_time: bool = False
     """Whether time is read from the rows, and not from their records."""
+    own_clock: bool = False
+    """Whether that time was stamped by this service, and not by a producer."""
 
 
 class JoinCounts(Struct):

@@ -100,7 +100,7 @@ def test_a_label_is_learned_once_with_its_own_row_and_every_event_is_counted(see
     if rules["window"] > len(events):
         assert len(dict(pairs)) == len(pairs)
 
-    predicted = sum(label is None for _, label, _ in steps)
+    predicted = sum(label is None and events[row][1].label is None for row, label, _ in steps)
     dropped = counts.duplicates + counts.labels_late + counts.labels_unknown
     accounted = predicted + len(reported) + dropped + counts.labels_waiting + counts.labels_held
     # Rows that are left out of the sample are predicted too.

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.service.joining import learned, opened, stream
+from tests.service.joining import learned, opened, run, stream
 
 START, HOUR, DAY = 1.8e9, 3_600.0, 86_400.0
 OFFSETS = [0.9 * HOUR, 2 * HOUR, DAY, 400 * DAY, -2 * HOUR, -400 * DAY]
@@ -15,11 +15,11 @@ OFFSETS = [0.9 * HOUR, 2 * HOUR, DAY, 400 * DAY, -2 * HOUR, -400 * DAY]
 def outcome(tmp_path):
     """By id, the label that is learned, under a timeout of an hour."""
 
-    def run(shapes):
-        with closing(opened(tmp_path, timeout=HOUR, default_label=0)) as join:
+    def labels(shapes, **rules):
+        with closing(opened(tmp_path, timeout=HOUR, default_label=0, **rules)) as join:
             return dict(learned(join, stream(shapes)))
 
-    return run
+    return labels
 
 
 def payments(count, gap):
@@ -40,7 +40,7 @@ def assert_right(labels, least):
 
 @pytest.mark.parametrize("offset", OFFSETS)
 @pytest.mark.parametrize(
-    "wrong", [range(1, 2), range(700, 701), range(700, 900)], ids=["second", "one", "a burst"]
+    "wrong", [range(1, 2), range(700, 701), range(700, 720)], ids=["second", "one", "a burst"]
 )
 def test_wrong_stamps_give_no_wrong_label_and_hold_up_no_right_one(outcome, offset, wrong):
     assert_right(outcome(misdated(payments(2_000, 5), offset, wrong.__contains__)), 1_850)
@@ -79,3 +79,19 @@ def test_a_visit_to_the_past_expires_nothing_on_the_way_back(outcome):
     visit = [(n, f"past {n}", True, None) for n in range(50)]
     labels = [(START + 20 + n, n % 10, False, 1) for n in range(100)]
     assert outcome([*rows, *visit, *labels]) == {str(n): 1 for n in range(10)}
+
+
+@pytest.mark.parametrize(("later", "own_clock"), [(1, True), (20, False)])
+def test_rows_expire_soon_after_a_pause_and_at_once_by_the_services_own_clock(outcome, later, own_clock):
+    rows = [(START + n, n, True, None) for n in range(300)]
+    after = [(START + 2 * HOUR + n, -n - 1, True, None) for n in range(later)]
+    assert len(outcome(rows + after, own_clock=own_clock)) == 300
+
+
+def test_a_row_that_comes_with_its_label_waits_like_those_that_get_the_default(tmp_path):
+    shapes = [(START + 60 * n, n, True, 1 if n % 10 == 5 else None) for n in range(200)]
+    with closing(opened(tmp_path, timeout=HOUR, default_label=0)) as join:
+        steps = run(join, stream(shapes))
+    assert [row for row, label, _ in steps if label is None] == list(range(200))
+    taught = [(row, label) for row, label, _ in steps if label is not None]
+    assert len(taught) > 130 and taught == [(n, int(n % 10 == 5)) for n in range(len(taught))]
