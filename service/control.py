@@ -57,7 +57,8 @@ def rollback(settings: RollbackSettings) -> None:
 def _call(
     settings: ControlSettings, method: str, route: str, kind: Any, lines: Callable[[Any], Iterator[str]]
 ) -> None:
-    with closing(Client(settings.url, settings.token)) as client:
+    url = settings.url or f"http://127.0.0.1:{settings.port}"
+    with closing(Client(url, settings.token)) as client:
         response = client.request(method, route)
     if not response.is_success:
         raise UserError(f"the service answered {response.status_code}: {read(response, _Refusal).detail}")

@@ -17,6 +17,7 @@ from streams.values import (
     Label,
     Task,
     Value,
+    as_date,
     parse_id,
     parse_label,
     parse_name,
@@ -60,7 +61,9 @@ class Decoder:
         id: str = "id",
         ignore: Sequence[str] = (),
         registry: Schemas | None = None,
+        digit_dates: bool = True,
     ) -> None:
+        self._digit_dates = digit_dates
         self.task = task
         self.target, self.time, self.key = (path and _within_row(path) for path in (target, time, key))
         self.id = _within_row(id)
@@ -68,6 +71,8 @@ class Decoder:
         self._label = self.target or "label"
         # Inside "features", a field that is merely called "id" is a feature like any other.
         self._own_id = None if id == "id" else self.id
+        self._id_is_series = id == self.key == "id"
+        """With `--key id`, a flat event's `id` repeats, and the join would drop all rows but the first."""
         self._has_nested_form = "features" not in ignore
         taken = {self.target, self.time, None if self._own_id == self.key else self._own_id}
         self._flattener = Flattener(filter(None, taken), self.ignore)
@@ -214,11 +219,14 @@ class Decoder:
                 )
 
     def _take_id(self, row: dict[str, Any]) -> str | None:
+        if self._id_is_series:
+            return None
         return parse_id(find(row, self.id) if self.id == self.key else _take(row, self.id))
 
     def _label_id(self, fields: dict[str, Any]) -> str | None:
         """A label event with nothing else in it may call its id "id" under any settings."""
-        return parse_id(find(fields, self.id, fields.get("id") if len(fields) == 2 else None))
+        plain = fields.get("id") if len(fields) == 2 else None
+        return parse_id(plain if self._id_is_series else find(fields, self.id, plain))
 
     def _nested_id(self, fields: dict[str, Any], inner: dict[str, Any]) -> str | None:
         id_ = fields.get("id")
@@ -248,7 +256,8 @@ class Decoder:
                 row[self.key] = value
             key = None if value is ABSENT else parse_name(value, "key")
         if self.time is not None:
-            time = parse_time(_take(row, self.time, find(beside, self.time) if beside else None))
+            moment = _take(row, self.time, find(beside, self.time) if beside else None)
+            time = parse_time(as_date(moment) if self._digit_dates else moment)
         if (time is None and self.time) or (key is None and self.key):
             self._refuse_other_case(row, time, key)
         return Event(self._flattener.features(row), label, id_, time, key, served)

@@ -4,7 +4,8 @@ import json
 import math
 import re
 import sys
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 # Unlike msgspec's, this parser reads the NaN that Python producers write for a missing value.
@@ -22,6 +23,7 @@ LARGEST = sys.float_info.max
 _NUMBER = int | float
 _NUMERIC = int | float | str
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_DIGIT_DATE = re.compile(r"(19|20)\d{6}")
 _EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
 _LAST_SECOND = 1e11  # The year 5138. A larger count is in a finer unit.
 _FIRST_SECOND = datetime.min.replace(tzinfo=UTC).timestamp()
@@ -140,6 +142,18 @@ def parse_id(value: object) -> str | None:
     return None if value is None else parse_name(value, "id")
 
 
+def as_date(value: object) -> object:
+    """Eight digits that spell a date would otherwise be a count of seconds in August 1970.
+
+    >>> as_date(20240331), as_date(20240332), as_date(20240331.0)
+    ('2024-03-31', 20240332, 20240331.0)
+    """
+    if isinstance(value, int | str) and _DIGIT_DATE.fullmatch(str(value)):
+        with suppress(ValueError):
+            return date.fromisoformat(str(value)).isoformat()
+    return value
+
+
 def parse_time(value: object) -> float | None:
     """Epoch seconds, from ISO 8601 (UTC unless it has an offset) or an epoch count in s, ms, µs or ns.
 
@@ -159,4 +173,5 @@ def parse_time(value: object) -> float | None:
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         except ValueError:
             pass
-    raise BadEvent(f"time {quoted(value)} is neither ISO 8601 nor an epoch number")
+    hint = "; in a URL, write + as %2B" if re.search(r":\d\d[.\d]* \d\d:?\d\d$", str(value)) else ""
+    raise BadEvent(f"time {quoted(value)} is neither ISO 8601 nor an epoch number{hint}")

@@ -4,14 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from service.settings.base import Flag, Name
+from service.settings.base import Flag, Name, Port
 from service.settings.http import ClientSettings
 
 
 class ControlSettings(ClientSettings):
-    url: Annotated[Name, Flag("URL")] = Field(
-        "http://127.0.0.1:8000",
-        description="The address of a running service, or of its model: URL/models/NAME.",
+    url: Annotated[Name | None, Flag("URL")] = Field(
+        None, description="The address of a running service, or of its model: URL/models/NAME."
+    )
+    port: Annotated[Port, Flag("P")] = Field(
+        8000, description="Without --url, the service's port on this machine."
     )
     json_output: Annotated[bool, Flag(name="--json")] = Field(
         False, description="Print the service's answer as JSON."

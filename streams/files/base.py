@@ -60,7 +60,9 @@ class EventFile(ABC):
 
     def _decoder(self, task: Task) -> Decoder:
         options = self._options
-        return Decoder(task, options.target, options.time, options.key, id=options.id, ignore=options.ignore)
+        # A whole column tells better than one value whether its digits are dates.
+        names = options.target, options.time, options.key, options.id
+        return Decoder(task, *names, options.ignore, digit_dates=False)
 
     def _in_runs(self, rows: Iterator[T], size: int) -> Iterator[list[T]]:
         """Runs of `size` rows, or fewer where the rows are long."""

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from service.cli import main
+from tests.kafka.broker import free_ports
 from tests.service.harness import linear_events
 from tests.service.test_kafka import read
 
@@ -71,3 +72,11 @@ def test_an_operator_reads_incidents_and_controls_the_model(serve, kafka, capsys
     assert "Promotions are frozen" in surefoot("search")
     service.send(event | {"label": event["features"]["x"] > 0} for event in linear_events(2000))
     service.until(lambda status: status["searches"])
+
+
+def test_a_command_calls_the_port_of_its_settings_file(tmp_path, capsys):
+    (port,) = free_ports(1)
+    (config := tmp_path / "surefoot.toml").write_text(f"port = {port}")
+    with pytest.raises(SystemExit):
+        main(["freeze", "--config", str(config)])
+    assert f"cannot reach the service at http://127.0.0.1:{port}" in capsys.readouterr().err

@@ -159,3 +159,22 @@ def test_a_time_or_key_in_another_letter_case_is_refused_by_name():
     with pytest.raises(BadEvent, match='"SHOP", but --key is "shop"'):
         decoder.row({"date": "2024-01-02", "SHOP": 1})
     assert decoder.decode(b'{"x": 1, "label": 3}').time is None
+
+
+@pytest.mark.parametrize("target", [None, "sold"])
+def test_a_key_called_id_is_no_events_id(target):
+    decoder, label = Decoder("regression", target, key="id"), target or "label"
+    assert decode(decoder, {"id": "s1", "x": 1, label: 3}) == Event({"id": "s1", "x": 1}, 3, key="s1")
+    assert decoder.row({"id": "s1", "x": 1}).id is None
+    assert decode(decoder, {"id": "a1", "features": {"id": "s1"}}).id == "a1"
+    assert decode(decoder, {"id": "a1", "label": 3}) == Event(None, 3, "a1")
+
+
+@pytest.mark.parametrize("spelling", [20240331, "20240331"])
+def test_a_date_in_digits_is_that_date(spelling):
+    assert PRICES.row({"at": spelling}).time == PRICES.row({"at": "2024-03-31"}).time
+
+
+def test_an_offset_whose_plus_a_url_has_lost_is_named():
+    with pytest.raises(BadEvent, match="write \\+ as %2B"):
+        PRICES.row({"at": "2024-03-31T10:00:00 01:00"})
