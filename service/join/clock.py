@@ -30,6 +30,9 @@ class Clock(Struct):
         """When a wait that begins now is taken to begin. If that is unknown, the next mark will say."""
         return UNKNOWN if self.stale else self.time.furthest + self.shift
 
+    def is_stale(self, stamp: float, timeout: float | None) -> bool:
+        return timeout is not None and stamp < self.time.now - timeout
+
     def follow(self, stamp: float, timeout: float | None, events: int, trusted: bool) -> None:
         """`events` is how many with an id came before this one. A `trusted` step forward needs no vote."""
         time, marks, before = self.time, self.marks, self.time.now
@@ -39,7 +42,7 @@ class Clock(Struct):
         if trusted and stamp > time.now:
             time.now, time.ahead = stamp, []
         time.follow(stamp, timeout, events)
-        self.stale = stamp < time.now - timeout
+        self.stale = self.is_stale(stamp, timeout)
         if time.now == before:
             return
         if time.now < before or time.now - before > era(timeout):  # A return from the past takes no time.

@@ -75,7 +75,7 @@ class Join:
         self._joined, timeout = Joined(self.withheld), self._rules.timeout
         for record, event in events:
             stamp = event.time if self._rules.own_time else record.timestamp
-            if stamp is not None:
+            if stamp is not None and not self._is_history(event, stamp):
                 self._state.time.follow(stamp, timeout, self._state.clock, self._rules.own_clock)
             if timeout is not None:
                 yield from self._tend()
@@ -103,6 +103,14 @@ class Join:
 
     def close(self) -> None:
         self._journal.close()
+
+    def _is_history(self, event: Event, stamp: float) -> bool:
+        """Old labels and repeats begin no wait. If the clock followed them, each waiting row would expire."""
+        if not self._state.time.is_stale(stamp, self._rules.timeout):
+            return False
+        if event.id is None or event.label is not None:
+            return True
+        return bool(self._journal.find(hash_of(event.id), event.id))
 
     def _take(self, event: Event, id_: str, record: Record) -> None:
         state, hash_ = self._state, hash_of(id_)

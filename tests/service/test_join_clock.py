@@ -95,3 +95,13 @@ def test_a_row_that_comes_with_its_label_waits_like_those_that_get_the_default(t
     assert [row for row, label, _ in steps if label is None] == list(range(200))
     taught = [(row, label) for row, label, _ in steps if label is not None]
     assert len(taught) > 130 and taught == [(n, int(n % 10 == 5)) for n in range(len(taught))]
+
+
+@pytest.mark.parametrize(
+    ("has_row", "label"), [(True, 1), (False, 1), (True, None)], ids=["labelled rows", "labels", "repeats"]
+)
+def test_a_month_of_the_past_that_is_sent_into_a_live_stream_expires_nothing(outcome, has_row, label):
+    past = [(START - 30 * DAY + HOUR * n, f"past {n}", has_row, label) for n in range(700)]
+    live = payments(1_000, 5)
+    labels = outcome([*(past if label is None else []), *live[:700], *past, *live[700:]])
+    assert_right({id_: label for id_, label in labels.items() if id_.isdigit()}, 850)
