@@ -15,7 +15,8 @@ NOTES = ("reach", "disagreement", "size", "count")
 LATE = 200
 """Past this many labels, a miss is heard of too late to steer the factor by."""
 FEW = 16
-"""A width that was made from fewer errors than this says nothing about the factor."""
+"""A width that was made from fewer errors than this says nothing about the factor, nor its members'
+disagreement about what is usual."""
 FIRST_SIZE = 0.2
 """Before any error is known, the least that one is taken to be, as a share of the answer."""
 
@@ -49,8 +50,9 @@ def _run(
                 if not math.isnan(outputs[row, source, 0]):
                     disagreement += abs(outputs[row, source, 0] - answer) / len(inputs)
             # Where the members disagree more than usual, the answer is less sure than usual.
-            # For the first few delays, what is usual is known only from a much younger model.
-            young = min(1.0, 2 * state[WAIT] / max(state[COUNT], 1.0)) ** 2
+            # For the first few delays, what is usual is known only from a much younger model. Under a long
+            # delay the factor could not follow as that allowance fades, so there is none.
+            young = min(1.0, 2 * state[WAIT] / max(state[COUNT], 1.0)) ** 2 * (state[WAIT] <= LATE)
             usual = max(state[DISAGREEMENT], young * state[ERROR])
             unusual = min(disagreement / usual, 20.0) if usual > 0 else 1.0
             size = state[ERROR] * (0.4 + 0.6 * unusual)
@@ -64,16 +66,17 @@ def _run(
         # The usual wait, not this row's: that can depend on the label, and would then tilt the misses.
         state[WAIT] += rate * (state[COUNT] - notes[row, note + 3] - state[WAIT])
         error, wait = abs(labels[step] - answer), state[WAIT]
-        excess = (error > notes[row, note]) - (1 - COVERAGE)
+        excess, steers = (error > notes[row, note]) - (1 - COVERAGE), notes[row, note + 3] >= FEW
         if wait > LATE:
             # Steering by old misses would swing the factor ever wider. So it tracks a quantile of the
             # errors over their sizes, and the misses only move that quantile, as slowly as they are late.
-            state[MISSES] = max(0.02, min(state[MISSES] - 0.5 * excess / wait, 0.3))
+            state[MISSES] = max(0.02, min(state[MISSES] - steers * 0.5 * excess / wait, 0.3))
             excess = (error > state[FACTOR] * notes[row, note + 2]) - state[MISSES]
             rate, pace = max(0.002, 1 / state[COUNT]), max(0.004, min(0.2, 10 / state[COUNT]))
-        if notes[row, note + 3] < FEW:
-            pace = 0.0
-        state[FACTOR] = max(0.01, min(state[FACTOR] * math.exp(pace * excess), 100.0))
-        for part, value in ((ERROR, error), (DISAGREEMENT, notes[row, note + 1])):
-            cap = 20 * state[part] if state[part] > 0 else 1e3 * (1 + abs(answer))
-            state[part] += rate * (min(value, cap) - state[part])
+        state[FACTOR] = max(0.01, min(state[FACTOR] * math.exp(steers * pace * excess), 100.0))
+        cap = 20 * state[ERROR] if state[ERROR] > 0 else 1e3 * (1 + abs(answer))
+        state[ERROR] += rate * (min(error, cap) - state[ERROR])
+        if steers:
+            usual, disagreement = state[DISAGREEMENT], notes[row, note + 1]
+            first = min(disagreement, state[ERROR])
+            state[DISAGREEMENT] += rate * (min(disagreement, 20 * usual) - usual) if usual > 0 else first
