@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from service.errors import UserError
+from service.note import Note
 from service.pulse import Pulse
 
 
@@ -19,7 +20,9 @@ class DataFolder:
         self.join = root / "join.sqlite"
         self.tallies = root / "tallies.sqlite"
         self.latencies = root / "latencies"
-        self.vitals = root / "learner.json"
+        self.vitals = Note(root / "learner.json")
+        self.outage = Note(root / "outage.json")
+        self.absences = Note(root / "absences.json")
         self.pulse = Pulse(root / "pulse")
         self.suspects = root / "suspects.json"
         self.versions = root / "versions"

@@ -65,7 +65,5 @@ def _shortcuts(exporters: Mapping[str, Metrics]) -> dict[str, Queries]:
 def _exporter(model: ServeSettings, number: int) -> Metrics:
     folder = DataFolder(model.data_dir)
     snapshots, tallies = SnapshotReader(folder.snapshots), Tallies(folder.tallies)
-    worker = Worker(
-        decoder_for(model), snapshots, open_writer(model), tallies, folder.vitals, model.max_backlog
-    )
+    worker = Worker(decoder_for(model), snapshots, open_writer(model), tallies, folder, model.max_backlog)
     return Metrics(worker, Latencies(folder.latencies, number, model.workers), model.name)

@@ -34,6 +34,8 @@ def measures(worker: Worker) -> Iterator[Measure]:
         {(): vitals.restarts},
         durable=False,
     )
+    up = served.report.outage is None if served else not worker.outage
+    yield Measure("gauge", "source_up", "Whether the learner can use the log or topic.", {(): up})
     if served is None:
         return
     incidents = worker.story().incidents
@@ -107,7 +109,6 @@ def _gauges(worker: Worker, served: Served) -> Iterator[Measure]:
         ("labels_held", "Labels that wait for those of earlier rows.", join.labels_held),
         ("join_sample_ratio", "The share of ids whose rows the join keeps.", report.join_sample),
         ("label_delay_seconds", "The median delay of the latest joined labels.", report.label_delay),
-        ("source_up", "Whether the learner can use the log or topic.", report.outage is None),
         ("checkpoint_timestamp_seconds", "When the last checkpoint was taken.", report.checkpoint_time),
     ):
         yield Measure("gauge", name, text, {(): value})

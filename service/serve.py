@@ -19,7 +19,6 @@ from service.logs import start_logging
 from service.settings import ServeSettings
 from service.supervisor import Supervisor, make_room_for_socket
 from service.suspects import condemned
-from service.vitals import write_vitals
 
 logger = logging.getLogger(__name__)
 
@@ -96,18 +95,18 @@ def _learner(model: ServeSettings, named: bool, closing: threading.Event, resour
     # What the last run published may be ahead of its checkpoint, or torn by a power cut.
     with folder.for_learner(), suppress(FileNotFoundError):
         shutil.rmtree(folder.snapshots)
-    for path in (folder.vitals, folder.latencies):
-        path.unlink(missing_ok=True)
+    folder.latencies.unlink(missing_ok=True)
+    for note in (folder.vitals, folder.outage, folder.absences):
+        note.clear()
     name = f"the learner of {model.name}" if named else "the learner"
-    announce, found = partial(write_vitals, folder.vitals), partial(condemned, folder.suspects)
     return Supervisor(
         name,
         "service.learner:learn",
         (model,),
         LEARNER_SECONDS,
         closing,
-        announce,
-        found,
+        folder.vitals.write,
+        partial(condemned, folder.suspects),
         folder.pulse.last,
         model.hang_timeout,
     )

@@ -66,9 +66,10 @@ def _index(exporters: Mapping[str, Metrics], guard: Guard) -> FastAPI:
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         """200 once every model has started or failed: a restart would mend nothing, and stop the rest."""
+        any_started = any(worker.snapshots.served for worker in workers.values())
         for worker in workers.values():
             # A failed learner has no failure while it is being tried again.
-            if not ((vitals := worker.vitals).failure or vitals.restarts):
+            if not ((vitals := worker.vitals).failure or vitals.restarts or (any_started and worker.outage)):
                 worker.served()
         return {"status": "ok"}
 

@@ -12,7 +12,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -137,9 +136,7 @@ class Supervisor:
 
     def _tell(self, **changes: object) -> None:
         self.vitals = msgspec.structs.replace(self.vitals, **changes)
-        # On a full disk, the process itself meets the fault and names it.
-        with suppress(OSError):
-            self.announce(self.vitals)
+        self.announce(self.vitals)
 
 
 def _main(name: str, function: str, arguments: tuple[object, ...], refusals: Connection) -> None:

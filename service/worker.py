@@ -1,7 +1,6 @@
 """What an HTTP worker does, apart from HTTP: predict, take events and describe the service."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ from service.absences import Absences
 from service.answers import Prediction, answers_of
 from service.backlog import Backlog
 from service.bodies import check_count, check_values, too_large
+from service.folder import DataFolder
 from service.join import rows_of
 from service.limits import LISTED_REJECTIONS, MAX_ANSWER_CELLS, MAX_NAME_CHARACTERS
 from service.refusal import Refusal
@@ -21,7 +21,7 @@ from service.snapshots import Served, SnapshotReader
 from service.status import describe
 from service.story import Story
 from service.tallies import Tallies
-from service.vitals import Vitals, read_vitals
+from service.vitals import Vitals
 from streams.errors import BadEvent, Skipped, Unavailable
 from streams.events import Decoder, Event
 from streams.log import Writer, check_size
@@ -59,26 +59,31 @@ class Worker:
         snapshots: SnapshotReader,
         writer: Writer,
         tallies: Tallies,
-        vitals: Path,
+        folder: DataFolder,
         max_backlog: int,
     ) -> None:
         self.backlog = Backlog(snapshots, max_backlog)
         self.snapshots = snapshots
-        self.absences = Absences()
+        self.absences = Absences(folder.absences)
         self.tallies = tallies
         self.time_field = decoder.time
-        self._vitals = vitals
+        self._folder = folder
         self._decoder = decoder
         self._writer = writer
 
     @property
     def vitals(self) -> Vitals:
-        return read_vitals(self._vitals)
+        return self._folder.vitals.read(Vitals)
+
+    @property
+    def outage(self) -> str:
+        """What keeps the first snapshot from a replica or a standby, if anything does."""
+        return self._folder.outage.read(str)
 
     def served(self) -> Served:
         served = self.snapshots.served
         if served is None:
-            raise Refusal(503, self.vitals.failure or "the learner is starting")
+            raise Refusal(503, self.vitals.failure or self.outage or "the learner is starting")
         return served
 
     def predict(self, records: Sequence[Any], numbered: bool) -> Scored:
@@ -231,6 +236,7 @@ class Worker:
             if review is not SOUND:
                 answer.unknown, answer.missing = review.unknown, review.missing
             self.absences.note(review.missing)
+        self.absences.judge(snapshot.presence)
         return predictions, answers
 
     def _logged(self, row: Event, predictions: Predictions | None, index: int) -> bytes:

@@ -55,7 +55,8 @@ class SnapshotMirror:
 
     def __init__(self, shelf: Shelf, settings: ServeSettings, role: Role) -> None:
         self._shelf, self._settings, self._role = shelf, settings, role
-        self._files = SnapshotFiles(DataFolder(settings.data_dir).snapshots)
+        self._folder = DataFolder(settings.data_dir)
+        self._files = SnapshotFiles(self._folder.snapshots)
         self._latest = self._files.manifest
         self._seen: bytes | None = None
         self._refusal: str | None = None
@@ -96,6 +97,10 @@ class SnapshotMirror:
         self._latest = Manifest(shared.version, msgspec.structs.replace(shared.report, story=story), model)
 
     def _show(self, trouble: str | None) -> None:
+        if self._latest is None and trouble != self._outage.cause:
+            self._folder.outage.write(
+                f"no snapshot yet from a learner with --standby: {trouble}" if trouble else ""
+            )
         self._outage.note(trouble)
         if latest := self._latest:
             outage = trouble or latest.report.outage

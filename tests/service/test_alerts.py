@@ -44,7 +44,7 @@ def in_process(settings, resources):
         learner.publish()
         snapshots.refresh()
 
-    return learner, learn, Worker(decoder_for(settings), snapshots, log, tallies, folder.vitals, 1)
+    return learner, learn, Worker(decoder_for(settings), snapshots, log, tallies, folder, 1)
 
 
 def test_the_metrics_pass_promtool_and_are_the_documented_ones(tmp_path):
@@ -114,6 +114,18 @@ def test_the_first_alarm_and_an_outcome_field_each_fire_an_alert(serve, promethe
         assert "actual_minutes" in service.predict(**row)["missing"]
     assert service.status()["features_never_sent"] == ["actual_minutes"]
     eventually(lambda: "SurefootFeatureNeverSent" in watcher.firing())
+
+
+def test_every_http_worker_names_a_feature_that_one_of_them_is_never_sent(tmp_path):
+    settings = ServeSettings(task="regression", data_dir=tmp_path, search=False)
+    with ExitStack() as resources:
+        _, learn, asked = in_process(settings, resources)
+        scraped = Worker(decoder_for(settings), asked.snapshots, None, asked.tallies, DataFolder(tmp_path), 1)
+        learn(linear_events(100))
+        asked.predict_plain([{"x": 1}] * 25)
+        assert scraped.status()["features_never_sent"] == ["city"]
+        scraped.predict_plain([{"x": 1, "city": "Oslo"}])
+        assert asked.status()["features_never_sent"] == []
 
 
 def test_a_hundred_promotions_add_no_series_and_no_file(tmp_path, monkeypatch):

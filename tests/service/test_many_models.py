@@ -1,15 +1,24 @@
 """Several models and several HTTP workers in one service."""
 
+import asyncio
 import os
 import signal
+from contextlib import ExitStack
+from functools import partial
+from unittest.mock import Mock
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from service.cli import main
+from service.cluster.snapshots import SnapshotMirror
 from service.errors import UserError
+from service.guard import Guard
+from service.http_worker import _exporter
+from service.learner import Learner
 from service.settings.models import load_models
+from service.site import Site
 from tests.service.harness import eventually, linear_events
 
 FILE = """
@@ -26,6 +35,10 @@ task = "classification"
 def samples(service, name):
     families = text_string_to_metric_families(service.http.get("/metrics").raise_for_status().text)
     return [sample for family in families for sample in family.samples if sample.name == f"surefoot_{name}"]
+
+
+def get_from(site, route):
+    return asyncio.run(httpx.AsyncClient(transport=httpx.ASGITransport(site)).get(f"http://localhost{route}"))
 
 
 def by_model(service, name):
@@ -126,6 +139,30 @@ def test_workers_share_the_requests_and_their_metrics_add_up(serve):
     ask(10)
     assert counted() == (40, 40)
     assert service.stop() == 0
+
+
+@pytest.mark.parametrize("role", ["standby", "replica"])
+def test_a_follower_that_cannot_reach_kafka_says_why_and_holds_up_no_other_model(role, tmp_path):
+    (config := tmp_path / "models.toml").write_text(FILE)
+    well, cut_off = models = load_models({"only": "up,down", "data_dir": tmp_path}, config)
+    for model in models:
+        model.data_dir.mkdir()
+    with ExitStack() as resources:
+        exporters = {model.name: _exporter(model, 0) for model in models}
+        for exporter in exporters.values():
+            resources.callback(exporter.worker.tallies.close)
+            resources.callback(exporter.worker._writer.close)
+        get = partial(get_from, Site(exporters, Guard(None)))
+        mirror = SnapshotMirror(Mock(**{"reader.caught_up": False}), cut_off, role)
+        mirror.refresh("the broker refused the password")
+        assert get("/healthz").status_code == 503
+        Learner(well, resources).start()
+        assert 'surefoot_source_up{model="down"} 0.0' in get("/metrics").text
+        assert get("/healthz").status_code == 200
+        for route in ("/models", "/models/down/status", "/models/down/predict?x=1"):
+            assert "the broker refused the password" in get(route).text
+        mirror.refresh()
+        assert get("/models/down/status").json() == {"detail": "the learner is starting"}
 
 
 def test_a_models_table_beats_what_is_shared_and_only_picks_some(tmp_path):

@@ -13,10 +13,11 @@ import pytest
 from ensemble import Engine, Rows
 from service.checkpoints import Checkpoints
 from service.errors import UserError
+from service.folder import DataFolder
 from service.join import Join, JoinRules, JoinState
 from service.learner import learn
 from service.settings import ServeSettings
-from service.vitals import read_vitals
+from service.vitals import Vitals
 from streams.embedded import EmbeddedSource
 from streams.events import Decoder
 from streams.log import Record
@@ -143,7 +144,7 @@ def test_a_learner_that_keeps_dying_ends_the_service(serve, tmp_path):
     service = serve("--no-search").launch()
 
     def kill_learners():
-        if pid := read_vitals(tmp_path / "data" / "learner.json").pid:
+        if pid := DataFolder(tmp_path / "data").vitals.read(Vitals).pid:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         return service.process.poll() is not None
