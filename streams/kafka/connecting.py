@@ -37,6 +37,8 @@ class _Connections(KafkaConnectionManager):
 
     def __init__(self, net: NetworkSelector, failures: dict[_Broker, Exception], **config: Any) -> None:
         super().__init__(net, **config)
+        # kafka-python takes this setting from a client, but never passes it on to where it is used.
+        self.cluster.config["allow_auto_create_topics"] = False
         self._failures = failures
         self._setup_seconds = config["bootstrap_timeout_ms"] / 1000
 
@@ -116,7 +118,6 @@ def committed_reader(address: str, access: Access, reset: str) -> KafkaConsumer:
         address,
         access,
         enable_auto_commit=False,
-        allow_auto_create_topics=False,
         auto_offset_reset=reset,
         isolation_level="read_committed",
     )

@@ -96,7 +96,6 @@ class Election:
             self._access,
             group_id=f"surefoot.{self._topic}",
             enable_auto_commit=False,
-            allow_auto_create_topics=False,
             partition_assignment_strategy=[self._seat],
             session_timeout_ms=session,
             max_poll_interval_ms=2 * session,

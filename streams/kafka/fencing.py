@@ -37,7 +37,6 @@ class FencedProducer:
                 address,
                 access,
                 transactional_id=transactional_id,
-                allow_auto_create_topics=False,
                 max_block_ms=_PATIENCE_SECONDS * 1000,
             )
             # Told that its epoch is old, kafka-python would ask for a new one, and might get it.

@@ -115,7 +115,6 @@ class _Producer:
             self._address,
             self._access,
             enable_idempotence=True,
-            allow_auto_create_topics=False,
             max_block_ms=self._access.options.get("max_block_ms", int(self._patience * 1000)),
         )
 

@@ -155,6 +155,22 @@ def test_a_recreated_topic_is_read_from_its_start(kafka, opened, length):
         assert (values(read(source, length)), source.gaps) == (numbered(length, 100), 1)
 
 
+def test_a_topic_that_is_deleted_under_a_writer_is_not_created_again(kafka, opened):
+    topic = kafka.create_topic()
+    writer = opened(KafkaWriter, topic, patience=1)
+    until(lambda: not writer.append(numbered(1)))
+    with kafka.admin() as admin:
+        admin.delete_topics([topic])
+        until(lambda: topic not in admin.list_topics())
+
+    def is_named_as_missing():
+        with pytest.raises(Unavailable) as refusal:
+            writer.append(numbered(1))
+        return "does not exist" in str(refusal.value)
+
+    until(is_named_as_missing)
+
+
 def test_every_codec_and_a_tombstone_are_read(kafka, opened):
     topic = kafka.create_topic()
     events = [event.ljust(500) for event in numbered(4)]
