@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from river.drift import ADWIN
 
-from benchmarks import cycles
+from benchmarks import cycles, oracle
 from benchmarks.cases import Result
 from benchmarks.drifts import CASES, Case, Floats, stream
 from benchmarks.paths import RESULTS, ROOT
@@ -85,6 +85,7 @@ def drifts() -> Iterator[Result]:
                 "Caught": f"{len(caught) / len(delays):.0%}",
                 "Median delay": round(np.median(caught)),
                 "ADWIN caught": f"{np.mean(seen):.0%}",
+                "Oracle caught": f"{oracle.caught(*case.wrong, STABLE, WITHIN):.0%}" if case.wrong else "-",
             }
 
 
@@ -126,13 +127,14 @@ def _cycle(name: str, make: cycles.Maker, count: int, daily: int, timed: bool) -
 def daily() -> Iterator[Result]:
     makers = {"smooth cycle": cycles.smooth, "day and night": cycles.night, "rush hour": cycles.rush}
     for name, make in makers.items():
-        for rate, timed in ((1440, True), (10_000, True), (10_000, False)):
+        for rate, timed in ((1440, True), (1440, False), (10_000, True), (10_000, False)):
             yield _cycle(name, make, STABLE, rate, timed)
     yield _cycle("odd features", cycles.odd, STABLE, 10_000, False)
 
 
 def busy() -> Iterator[Result]:
     yield _cycle("smooth cycle", cycles.smooth, 10_000_000, 500_000, True)
+    yield _cycle("rush hour", cycles.rush, 10_000_000, 10_000, False)
 
 
 def searches() -> Iterator[Result]:

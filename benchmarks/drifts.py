@@ -18,6 +18,8 @@ class Case(NamedTuple):
     labels: Callable[[Floats, Floats, Rng], Floats]
     """From the features, and a 1 for each row after the change."""
     drifts: bool = True
+    wrong: tuple[float, float] | None = None
+    """The share of wrong labels before and after, if that is all that changes."""
 
 
 def signal(x: Floats) -> Floats:
@@ -30,13 +32,14 @@ def _noisier(draw: Callable[[Rng, int], Floats]) -> Case:
 
 def _flipped(classes: int, share: float) -> Case:
     """Clear classes, with a share of the labels wrong. The change doubles the share."""
+    more = 2 * share + 0.02
 
     def labels(x: Floats, after: Floats, rng: Rng) -> Floats:
         true = x[:, :classes].argmax(axis=1)
-        wrong = rng.random(len(x)) < share * (1 + after) + 0.02 * after
+        wrong = rng.random(len(x)) < np.where(after, more, share)
         return (true + wrong * rng.integers(1, classes, len(x))) % classes
 
-    return Case("classification", labels)
+    return Case("classification", labels, wrong=(share, more))
 
 
 def _turned(sharpness: float, angle: float) -> Case:

@@ -11,7 +11,7 @@ from ensemble.arrays import Floats, Ints
 from ensemble.commands import Command, Version
 from ensemble.concepts import LEAST_ROWS
 from ensemble.defaults import default_genome, rare_genome
-from ensemble.evidence import Evidence
+from ensemble.evidence import FOR_CLASSES, FOR_NUMBERS, Evidence, squared_misses
 from ensemble.features import choice
 from ensemble.features.columns import Column
 from ensemble.features.table import Features
@@ -22,6 +22,7 @@ from ensemble.inputs import Inputs, Move
 from ensemble.losses import negligible
 from ensemble.model import Model
 from ensemble.news import News
+from ensemble.rises import Rises
 from ensemble.scores import Scores
 from ensemble.searching import Searcher
 from ensemble.sheet import Sheet
@@ -40,6 +41,7 @@ class Adaptation(Succession):
     scores: Scores = field(default_factory=Scores)
     evidence: Evidence = field(default_factory=Evidence)
     witness: Witness = field(default_factory=Witness)
+    rises: Rises = field(default_factory=Rises)
     inputs: Inputs = field(default_factory=Inputs)
     incidents: Incidents = field(default_factory=Incidents)
     due: int = next_review(0)
@@ -83,7 +85,7 @@ class Adaptation(Succession):
     def review(self, searcher: Searcher | None, news: News) -> None:
         model, history, losses = self.model, self.history, self.scores.take()
         news.readings.append(self.scores.reading(self.learned, history.count, self.time, model.classify))
-        self.incidents.read(news.readings[-1])
+        self.incidents.read(news.readings[-1], self.rises.waiting)
         if choice.is_due(history.count, model.features.key is not None):
             self._revise_columns()
         members = len(model.members)
@@ -104,8 +106,9 @@ class Adaptation(Succession):
     def look(self, news: News) -> None:
         """Test the latest rows' features."""
         if moves := self.inputs.look(self.time):
-            self.totals.input_alarms += 1
-            self._notice("input_alarm", detail=", ".join(move.feature for move in moves[:5]))
+            if not self.incidents.has_warned(self.inputs.rows):
+                self.totals.input_alarms += 1
+                self._notice("input_alarm", detail=", ".join(move.feature for move in moves[:5]))
             self.tell(news, moves=moves)
         incident = self.incidents.open
         if incident and (settled := self.inputs.settled(incident.features)) != incident.features:
@@ -152,16 +155,23 @@ class Adaptation(Succession):
         if turned and not self.frozen and genome != model.aggregators[0].genome:
             self.install(genome, "default")
 
-    def _forget_losses(self) -> None:
-        self.evidence.forget()
-        self.witness.evidence.forget()
+    def _forget_losses(self, alarmed: bool = False) -> None:
+        self.evidence.forget(alarmed)
+        self.witness.evidence.forget(alarmed)
+
+    def _resumed(self, start: int) -> bool | None:
+        """Whether most of the members that cut their windows at that label have since undone the cut."""
+        before = start - 2 * PERIOD
+        cut = [member.concepts for member in self.model.members if member.concepts.cut > before]
+        back = [any(first <= before < stop for first, stop in concepts.recalled) for concepts in cut]
+        return 2 * sum(back) > len(cut) if cut else None
 
     def _review_parts(self, members: Floats, answers: Floats) -> int:
         """Gives the age of the change, if there is a global alarm."""
         model, history, totals = self.model, self.history, self.totals
         floor, running = negligible(history, model.classify), model.aggregators[0].genome.members
-        time_at, alarmed = self.incidents.time_at, []
-        seen = self.witness.judge(model, history, answers.shape[1], floor, time_at) if model.classify else 0
+        alarmed = []
+        seen = self.witness.judge(model, history, answers.shape[1], floor) if model.classify else 0
         for member, losses in zip(model.members, members, strict=True):
             refits, alarm_refits = member.refits, member.alarm_refits
             if member.review(losses, floor, history, model.classes):
@@ -178,9 +188,12 @@ class Adaptation(Succession):
             a.review(own, floor, alarmed, model.classes)
             for a, own in zip(model.aggregators, answers, strict=True)
         ]
-        age = self.evidence.judge(answers[0], floor, ages[0], time_at)
-        if age := age or seen * self.evidence.bears_out(seen, floor):
-            self._forget_losses()
+        missed = squared_misses(answers[0]) if model.classify else answers[0]
+        found = self.evidence.judge(missed, floor, FOR_CLASSES if model.classify else FOR_NUMBERS, ages[0])
+        if not (found and found.unusual):
+            found = self.evidence.bears_out(seen, floor) or found
+        if age := self.rises.review(missed, history.count, found, self.incidents.time_at, self._resumed):
+            self._forget_losses(alarmed=True)
             model.aggregators[0].watch.forget()
             totals.global_alarms += 1
             self.plan.alarm(history.count - age)

@@ -21,7 +21,6 @@ RECOVERED = 1.3
 PATIENCE = 16_384
 """The learned labels after which a higher loss is taken as the new normal."""
 _KEPT_READINGS, _KEPT_STEPS, _KEPT_FEATURES = 48, 60, 20
-_OPENING = ("global_alarm", "input_alarm")
 
 
 class Incident(Struct):
@@ -72,6 +71,8 @@ class Incidents(Struct):
     open: Incident | None = None
     alarmed: Progress | None = None
     """Where the open incident had its last alarm."""
+    warned: int = 0
+    """The rows at the last input alarm."""
     loss_before: float | None = None
     readings: list[Reading] = []
     lately: list[Notice] = []
@@ -81,8 +82,10 @@ class Incidents(Struct):
         self, notices: Sequence[Notice], now: Progress, age: int = 0, moves: Sequence[Move] = ()
     ) -> list[Incident]:
         """Take what has just happened, a change `age` labels old among it. Gives the incidents it changed."""
-        changed = []
-        if any(notice.kind in _OPENING for notice in notices):
+        changed, kinds = [], {notice.kind for notice in notices}
+        if "input_alarm" in kinds:
+            self.warned = now.rows
+        if moves or "global_alarm" in kinds:
             if self.open and not self._continues(self.open, now, age, bool(moves)):
                 changed.append(self._close(self.open, "superseded", now))
             if not self.open:
@@ -99,11 +102,17 @@ class Incidents(Struct):
         named = {move.feature: move for move in (*moves, *incident.features)}
         incident.features = sorted(named.values(), key=lambda move: -move.distance)[:_KEPT_FEATURES]
         self._measure(incident)
-        return [*changed, incident] if notices else changed
+        return [*changed, incident] if notices or moves else changed
 
-    def read(self, reading: Reading) -> None:
+    def has_warned(self, rows: int) -> bool:
+        """Whether features that move now are part of the open incident's input alarm."""
+        return bool(self.open and self.open.input_alarms and rows - self.warned <= SAME_ROWS)
+
+    def read(self, reading: Reading, waiting: int | None) -> None:
+        """A late alarm may yet be dated to the label `waiting`, and will need the error before it."""
         if reading.count:
-            self.readings = [*self.readings[1 - _KEPT_READINGS :], reading]
+            older, latest = self.readings[: 1 - _KEPT_READINGS], self.readings[1 - _KEPT_READINGS :]
+            self.readings = [*(old for old in older if waiting and old.sampled <= waiting), *latest, reading]
 
     def time_at(self, age: int) -> float | None:
         """The event time so many of the history's labels before the last reading."""

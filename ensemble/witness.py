@@ -4,12 +4,10 @@ When a boundary turns, the members follow so fast that the answers' loss rises f
 has not learned since its fit goes on showing the change.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from msgspec import Struct, field
 
-from ensemble.evidence import Evidence
+from ensemble.evidence import FOR_CLASSES, Evidence, squared_misses
 from ensemble.genome import Gene
 from ensemble.history import History
 from ensemble.losses import losses
@@ -21,9 +19,7 @@ class Witness(Struct):
     gene: Gene | None = None
     evidence: Evidence = field(default_factory=Evidence)
 
-    def judge(
-        self, model: Model, history: History, count: int, floor: float, time_at: Callable[[int], float | None]
-    ) -> int:
+    def judge(self, model: Model, history: History, count: int, floor: float) -> int:
         """Take the latest `count` labels, before a refit learns them. Gives the age of a rise, or 0."""
         # A linear member is the cheapest to ask twice.
         gene = min(model.aggregators[0].genome.members, key=lambda gene: gene.learner != "linear")
@@ -37,4 +33,5 @@ class Witness(Struct):
         said = np.empty((count, pipeline.heads, model.classes))
         pipeline.run(history.x[slots], tape, said, 0)
         (missed,) = losses(said, tape.rows, history.y[slots], np.zeros(1, np.int64), True)
-        return self.evidence.judge(missed, floor, 0, time_at)
+        found = self.evidence.judge(squared_misses(missed), floor, FOR_CLASSES)
+        return found.age if found and found.unusual else 0

@@ -5,9 +5,10 @@ import pytest
 from scipy.signal import lfilter
 
 from ensemble import Batch, Engine, Rows
-from ensemble.evidence import Evidence
+from ensemble.evidence import FOR_CLASSES, FOR_NUMBERS, Evidence, squared_misses
 from ensemble.features.columns import Column, Kind
 from ensemble.inputs import DAY, STEP, Inputs
+from ensemble.rises import Rises
 from tests.ensemble.drifting import Given, gene, genome, restored, stream
 
 
@@ -26,14 +27,22 @@ def moves(x, daily=None, kind=Kind.NUMBER):
 
 
 def global_alarms(sizes, daily=None):
-    evidence, losses = Evidence(), (sizes * normal(len(sizes))) ** 2
-    return [
-        end
-        for end in range(128, len(losses), 128)
-        if evidence.judge(
-            losses[end - 128 : end], 0.01, 0, lambda age, end=end: daily and (end - age) / daily * DAY
-        )
-    ]
+    evidence, rises, losses, alarms = Evidence(), Rises(), (sizes * normal(len(sizes))) ** 2, []
+    for end in range(128, len(losses), 128):
+        part, time_at = losses[end - 128 : end], lambda age, end=end: daily and (end - age) / daily * DAY
+        if rises.review(part, end, evidence.judge(part, 0.01, FOR_NUMBERS), time_at, lambda _: True):
+            evidence.forget(alarmed=True)
+            alarms.append(end)
+    return alarms
+
+
+def incidents_of(x, labels):
+    """The last word on each, from a small model that is restored on the way."""
+    engine, told = Engine("regression", genome=genome(gene("linear"))), {}
+    for part in np.array_split(np.arange(len(x)), 7):
+        news = engine.run(Batch.labelled(Rows.from_columns({"x": x[part]}), labels[part])).news
+        told, engine = told | {incident.id: incident for incident in news.incidents}, restored(engine)
+    return list(told.values())
 
 
 @pytest.mark.parametrize("before", [500, 900, 2000])
@@ -88,6 +97,54 @@ def test_a_rush_hour_is_news_once_but_a_rise_at_another_hour_is_news():
     days = np.arange(56_400) / 6000
     first, other = global_alarms(1 + (abs(days % 1 - 0.5) < 0.04) + (days > 9.2), 6000)
     assert first < 6000 and 55_200 < other < 55_500
+
+
+@pytest.mark.parametrize(("daily", "timed", "news"), [(1440, True, 1), (5000, False, 2)])
+def test_months_of_rush_hours_are_news_only_until_their_rhythm_shows(daily, timed, news):
+    days = np.arange(70 * daily) / daily
+    assert len(global_alarms(1 + (abs(days % 1 - 0.7) < 1 / 24), daily if timed else None)) == news
+
+
+def test_a_rush_hour_far_worse_than_usual_is_news_at_once():
+    days = np.arange(30_000) / 6000
+    _, worse = global_alarms(1 + (abs(days % 1 - 0.5) < 0.05) * np.where(days > 4, 5, 1), 6000)
+    assert 26_700 < worse < 27_000
+
+
+def test_a_rush_hour_that_never_ends_is_an_incident_from_its_start():
+    x, noise = normal(2, 110_000)
+    days = np.arange(110_000) / 40_000
+    *usual, last = incidents_of(x, x + noise * (1 + ((days % 1 > 0.4) & (days % 1 < 0.49) | (days > 2.4))))
+    assert len(usual) == 2
+    assert abs(last.start - 96_000) < 100 and last.state == "open"
+    assert (last.error_before, last.error_after) == (pytest.approx(1, abs=0.1), pytest.approx(2, abs=0.2))
+
+
+def test_changes_of_concept_are_news_however_regular():
+    x, noise = normal(2, 21_000)
+    starts = [incident.start for incident in incidents_of(x, x * (-1) ** (np.arange(21_000) // 3000) + noise)]
+    assert starts == pytest.approx(range(3000, 21_000, 3000), abs=100)
+
+
+def test_a_model_that_is_a_little_less_sure_of_every_row_is_no_alarm_but_more_mistakes_are():
+    def finds(doubt, wrong):
+        after = np.arange(3372) >= 3072
+        missed = np.random.default_rng(0).random(3372) < np.where(after, wrong, 0.04)
+        chances = np.where(missed, 0.1, 1 - np.where(after, doubt, 0.04))
+        return Evidence().judge(squared_misses(-np.log(chances)), 0.02, FOR_CLASSES)
+
+    assert not finds(doubt=0.12, wrong=0.04)
+    assert finds(doubt=0.04, wrong=0.16).unusual
+
+
+def test_features_that_move_in_quick_succession_are_one_alarm_that_names_them_all():
+    x = normal(9500, 3) + 2 * (np.arange(9500)[:, None] > [2000, 5000, 8000])
+    rows = Rows.from_columns({f"x{j}": x[:, j] for j in range(3)})
+    told = Engine("regression").run(Batch.labelled(rows, [None] * 9500)).news.incidents
+    assert [(one.id, one.input_alarms, len(one.features)) for one in (told[0], told[-1])] == [
+        (1, 1, 1),
+        (1, 2, 3),
+    ]
 
 
 def test_a_falling_error_starts_no_incident_and_no_search():
