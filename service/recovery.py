@@ -101,7 +101,8 @@ def _warm(path: Path, settings: ServeSettings) -> Checkpoint:
         first_served={},
         inherited=core.learned,
     )
-    return capture(settings, engine, Place(None, JoinState()), totals, story)
+    # Or the join would take it for a new model, and withhold its answers until the slow labels had come.
+    return capture(settings, engine, Place(None, JoinState(fair=core.learned)), totals, story)
 
 
 def check_settings(

@@ -30,6 +30,11 @@ _DILUTION = 8
 _SPREAD = 8
 """The stragglers in hand are spread over one in this many of the held labels."""
 _UNFAIR = "no model yet: only the fast labels have come, which would bias it, so it waits for the slow ones"
+_ROWLESS_LABELS = 16
+_ROWLESS = (
+    "no model yet: labels have come, but no row with their ids; "
+    'if the other fields of an event with an id and a "label" are its features, set --target label'
+)
 
 
 class Join:
@@ -63,11 +68,13 @@ class Join:
 
     @property
     def withheld(self) -> str | None:
-        """Why a model made of the labels so far would be biased, if it would."""
-        state = self._state
+        """Why the labels so far make no model, or a biased one, if they do."""
+        state, alive = self._state, self._journal.index.counts
+        if not (state.fair or alive[ROW]) and alive[EARLY] >= _ROWLESS_LABELS:
+            return _ROWLESS
         if state.fair - state.hasty >= _FAIR_LABELS or self._rules.default_label is not None:
             return None
-        holding = state.delays.ripe_age and self._journal.index.counts[HELD]
+        holding = state.delays.ripe_age and alive[HELD]
         return _UNFAIR if holding or state.delays.censored else None
 
     def batches(self, events: Sequence[tuple[Record, Event]]) -> Iterator[Joined]:

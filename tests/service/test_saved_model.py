@@ -157,3 +157,19 @@ def test_the_command_that_a_replay_prints_serves_its_model(tmp_path, monkeypatch
     assert (program, settings.model, settings.ignore) == ("surefoot", model, ("x",) if more else ())
     checkpoint = recovery.restore(Checkpoints(tmp_path / "checkpoints"), settings)
     assert recovery.engine_of(checkpoint).status().events_learned == 60
+
+
+def test_a_saved_model_goes_on_answering_while_only_the_fast_labels_have_come(tmp_path_factory, drifted):
+    rows = [(n, {"id": n, "features": {"x": n % 7}}) for n in range(400)]
+    labels = [(n + 50 * (1 + n % 7), {"id": n, "label": n % 7}) for n in range(400)]
+    events = [event for time, event in sorted(rows + labels, key=lambda pair: pair[0]) if time < 400]
+    assert (
+        "only the fast labels" in serve(tmp_path_factory.mktemp("cold"), None, events)[0].snapshot.not_ready
+    )
+    assert serve(tmp_path_factory.mktemp("warm"), drifted, events)[0].snapshot.not_ready is None
+
+
+def test_flat_events_that_are_taken_for_labels_are_named_unless_there_is_a_model(tmp_path_factory, drifted):
+    events = [{"id": n, "x": n, "label": n} for n in range(20)]
+    assert "--target label" in serve(tmp_path_factory.mktemp("cold"), None, events)[0].snapshot.not_ready
+    assert serve(tmp_path_factory.mktemp("warm"), drifted, events)[0].snapshot.not_ready is None
