@@ -25,7 +25,8 @@ def load_models(flags: Mapping[str, Any], config: Path | None) -> list[ServeSett
         models = [_model(name, table, flags, config) for name, table in tables.items()]
     else:
         raise UserError(f"{config}: models must have a table for each model, as in [models.price]")
-    topics = Counter((model.kafka, model.topic) for model in models if model.topic)
+    # Each would learn the other's events and obey its commands. They may share a topic of labels.
+    topics = Counter((m.kafka, topic) for m in models for topic in (m.topic, m.write_topic) if topic)
     if shared := [topic for (_, topic), count in topics.items() if count > 1]:
         raise UserError(f"{config}: two models have the topic {shared[0]}, and each needs its own")
     wanted = [name.strip() for name in (models[0].only or "").split(",") if name.strip()]
