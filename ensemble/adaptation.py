@@ -11,7 +11,7 @@ from ensemble.arrays import Floats, Ints
 from ensemble.commands import Command, Version
 from ensemble.concepts import LEAST_ROWS
 from ensemble.defaults import default_genome, rare_genome
-from ensemble.evidence import FOR_CLASSES, FOR_NUMBERS, Evidence, squared_misses
+from ensemble.evidence import Evidence, squared_misses
 from ensemble.features import choice
 from ensemble.features.columns import Column
 from ensemble.features.table import Features
@@ -164,7 +164,8 @@ class Adaptation(Succession):
         before = start - 2 * PERIOD
         cut = [member.concepts for member in self.model.members if member.concepts.cut > before]
         back = [any(first <= before < stop for first, stop in concepts.recalled) for concepts in cut]
-        return 2 * sum(back) > len(cut) if cut else None
+        # They often follow a change of classes with no cut, so there the lack of one says nothing.
+        return 2 * sum(back) > len(cut) if cut or self.model.classify else None
 
     def _review_parts(self, members: Floats, answers: Floats) -> int:
         """Gives the age of the change, if there is a global alarm."""
@@ -189,7 +190,7 @@ class Adaptation(Succession):
             for a, own in zip(model.aggregators, answers, strict=True)
         ]
         missed = squared_misses(answers[0]) if model.classify else answers[0]
-        found = self.evidence.judge(missed, floor, FOR_CLASSES if model.classify else FOR_NUMBERS, ages[0])
+        found = self.evidence.judge(missed, floor, ages[0], model.classify)
         if not (found and found.unusual):
             found = self.evidence.bears_out(seen, floor) or found
         if age := self.rises.review(missed, history.count, found, self.incidents.time_at, self._resumed):

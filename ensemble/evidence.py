@@ -21,13 +21,14 @@ LEAST = 512
 TILT = 0.2
 MOST = 12
 """A loss counts as at most this many times the usual one, or 100 times the floor."""
-FOR_NUMBERS, FOR_CLASSES = 10.5, 8.5
-"""The log likelihood ratio that an alarm needs. A class tells so little that more would take too long."""
+WORTHY = 1.25
+FOR_CLASSES, FOR_NUMBERS = (8.5, WORTHY), (10.5, WORTHY**2)
+"""What an alarm needs: a log likelihood ratio, and a factor on the loss (for numbers, a squared error).
+A class tells so little that a higher ratio would take too long."""
 QUIET = 40_000
-"""It grows with the quiet labels, so that a busy service has no more false alarms than a slow one."""
+"""The ratio grows with the quiet labels, so that a busy service has no more false alarms than a slow one."""
 SECONDED = 0.75
 """The share of that which is enough when the aggregator's detector has fired too."""
-WORTHY = 1.25
 BLOCK, BLOCKS = 512, 1024
 FAMILIAR = 0.1
 """A rise to a level at which the loss has spent this share of its time is part of a cycle."""
@@ -61,13 +62,13 @@ class Evidence(Struct):
     suspicious: bool = False
     """Whether the next look should come soon."""
 
-    def judge(self, losses: Floats, floor: float, needed: float, proposed: int = 0) -> Finding | None:
+    def judge(self, losses: Floats, floor: float, proposed: int, classify: bool = False) -> Finding | None:
         """Take some losses, and the age of any change that the detector found."""
         losses, blocks = losses[np.isfinite(losses)], self.count // BLOCK
         self.recent = np.concatenate((self.recent, losses))[-MEMORY:]
         self.count, self.quiet = self.count + len(losses), self.quiet + len(losses)
         if self.count >= LEAST:
-            return self._weigh(floor, needed, proposed, self.count // BLOCK > blocks)
+            return self._weigh(floor, proposed, classify, self.count // BLOCK > blocks)
         return self._split(proposed, floor) if 0 < proposed < self.count else None
 
     def bears_out(self, age: int, floor: float) -> Finding | None:
@@ -85,7 +86,8 @@ class Evidence(Struct):
     def _split(self, age: int, floor: float) -> Finding:
         return Finding(age, max(float(self.recent[:-age].mean()), floor), float(self.recent[-age:].mean()))
 
-    def _weigh(self, floor: float, needed: float, proposed: int, block_ended: bool) -> Finding | None:
+    def _weigh(self, floor: float, proposed: int, classify: bool, block_ended: bool) -> Finding | None:
+        needed, worthy = FOR_CLASSES if classify else FOR_NUMBERS
         latest = min(LATEST, len(self.recent) // 2)
         score, alike, age, dated, bounded = _scan(self.recent, latest, floor)
         stride = 1 + len(self.levels) // 256
@@ -96,7 +98,7 @@ class Evidence(Struct):
         if score < SECONDED * needed:
             return None
         before, after = max(float(bounded[:-latest].mean()), floor), bounded[-age:].mean()
-        if after < WORTHY * max(before, bounded[-age - BLOCK : -age].mean()):
+        if after < max(worthy * before, WORTHY * bounded[-age - BLOCK : -age].mean()):
             return None
         if rests_on_few(self.recent[-age:], before, floor):
             return None

@@ -7,7 +7,7 @@ has not learned since its fit goes on showing the change.
 import numpy as np
 from msgspec import Struct, field
 
-from ensemble.evidence import FOR_CLASSES, Evidence, squared_misses
+from ensemble.evidence import Evidence, squared_misses
 from ensemble.genome import Gene
 from ensemble.history import History
 from ensemble.losses import losses
@@ -33,5 +33,5 @@ class Witness(Struct):
         said = np.empty((count, pipeline.heads, model.classes))
         pipeline.run(history.x[slots], tape, said, 0)
         (missed,) = losses(said, tape.rows, history.y[slots], np.zeros(1, np.int64), True)
-        found = self.evidence.judge(squared_misses(missed), floor, FOR_CLASSES)
+        found = self.evidence.judge(squared_misses(missed), floor, 0, classify=True)
         return found.age if found and found.unusual else 0

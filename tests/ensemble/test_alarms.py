@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from ensemble import Batch, Engine, Rows
-from ensemble.evidence import FOR_CLASSES, FOR_NUMBERS, Evidence, squared_misses
+from ensemble.evidence import Evidence, squared_misses
 from ensemble.features.columns import Column, Kind
 from ensemble.inputs import DAY, STEP, Inputs
 from ensemble.rises import Rises
@@ -30,7 +30,7 @@ def global_alarms(sizes, daily=None):
     evidence, rises, losses, alarms = Evidence(), Rises(), (sizes * normal(len(sizes))) ** 2, []
     for end in range(128, len(losses), 128):
         part, time_at = losses[end - 128 : end], lambda age, end=end: daily and (end - age) / daily * DAY
-        if rises.review(part, end, evidence.judge(part, 0.01, FOR_NUMBERS), time_at, lambda _: True):
+        if rises.review(part, end, evidence.judge(part, 0.01, 0), time_at, lambda _: True):
             evidence.forget(alarmed=True)
             alarms.append(end)
     return alarms
@@ -126,12 +126,25 @@ def test_changes_of_concept_are_news_however_regular():
     assert starts == pytest.approx(range(3000, 21_000, 3000), abs=100)
 
 
+def test_changes_of_classes_that_no_member_notices_are_news_however_regular():
+    x = normal(18_000, 2)
+    angle = 0.6 * (np.arange(18_000) // 3000)
+    labels = 1.0 * (np.cos(angle) * x[:, 0] + np.sin(angle) * x[:, 1] > 0)
+    engine = Engine("classification", genome=genome(gene("linear", detector="hddm_w")))
+    engine.run(Batch.labelled(Rows.from_columns({"a": x[:, 0], "b": x[:, 1]}), labels))
+    assert (engine.status().global_alarms, engine.status().member_alarms) == (5, 0)
+
+
+def test_an_error_that_grows_by_a_sixth_is_no_alarm():
+    assert global_alarms(np.repeat([1, 1.17], [5000, 3000])) == []
+
+
 def test_a_model_that_is_a_little_less_sure_of_every_row_is_no_alarm_but_more_mistakes_are():
     def finds(doubt, wrong):
         after = np.arange(3372) >= 3072
         missed = np.random.default_rng(0).random(3372) < np.where(after, wrong, 0.04)
         chances = np.where(missed, 0.1, 1 - np.where(after, doubt, 0.04))
-        return Evidence().judge(squared_misses(-np.log(chances)), 0.02, FOR_CLASSES)
+        return Evidence().judge(squared_misses(-np.log(chances)), 0.02, 0, classify=True)
 
     assert not finds(doubt=0.12, wrong=0.04)
     assert finds(doubt=0.04, wrong=0.16).unusual
