@@ -13,10 +13,10 @@ from service.answers import Prediction, answers_of
 from service.backlog import Backlog
 from service.bodies import check_count, check_values, too_large
 from service.folder import DataFolder
-from service.join import rows_of
 from service.limits import LISTED_REJECTIONS, MAX_ANSWER_CELLS, MAX_NAME_CHARACTERS
 from service.refusal import Refusal
 from service.report import Report
+from service.scoring import predict_rows
 from service.snapshots import Served, SnapshotReader
 from service.status import describe
 from service.story import Story
@@ -229,7 +229,7 @@ class Worker:
     ) -> tuple[Predictions | None, list[Prediction]]:
         if snapshot.not_ready or not rows:
             return None, []
-        predictions = snapshot.predict(rows_of(list(map(_without_unknown, rows, reviews))))
+        predictions = predict_rows(snapshot, list(map(_without_unknown, rows, reviews)))
         answers = answers_of(predictions)
         for answer, row, review in zip(answers, rows, reviews, strict=True):
             answer.id, answer.model_version = row.id, version
