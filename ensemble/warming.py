@@ -1,5 +1,6 @@
 """Compiling the kernels, or loading them from numba's cache, before anything waits on them."""
 
+import gc
 from functools import cache
 
 import numpy as np
@@ -32,3 +33,5 @@ def warm_up() -> None:
     Evidence().judge(np.ones(1024), 1.0, 0)
     distance(np.ones(1), np.ones(1))
     losses(np.zeros((1, 1, 1)), np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), False)
+    # Each full collection would walk the libraries' objects and, in a forked process, copy their pages.
+    gc.freeze()

@@ -3,7 +3,6 @@
 So they start at once, and share the memory of the libraries and the compiled kernels.
 """
 
-import gc
 import signal
 
 # A signal to the whole process group must leave this process, which reports its children's exits.
@@ -15,4 +14,3 @@ import service.learner  # noqa: E402, F401
 from ensemble import warm_up  # noqa: E402
 
 warm_up()
-gc.freeze()  # else a collection in a child would write to, and so copy, every shared page
