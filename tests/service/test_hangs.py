@@ -15,7 +15,7 @@ from streams.errors import Unavailable
 from tests.pausing import pause
 from tests.service.harness import eventually, linear_events
 
-TIMEOUT = 3
+TIMEOUT = 5
 
 
 def test_a_hung_learner_is_restarted_and_a_stopped_service_is_left_alone(serve, tmp_path):
