@@ -35,6 +35,8 @@ def in_process(settings, resources):
     folder = DataFolder(settings.data_dir)
     learner, snapshots = Learner(settings, resources), SnapshotReader(folder.snapshots)
     learner.start()
+    # Only a step at which a snapshot is due reads the lag, and `learn` keeps putting that off.
+    eventually(lambda: not learner._snapshots.pause)
     log = resources.enter_context(closing(EmbeddedWriter(folder.log)))
     tallies = resources.enter_context(closing(Tallies(folder.tallies)))
 
