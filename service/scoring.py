@@ -19,8 +19,9 @@ def predict_rows(snapshot: Snapshot, rows: Sequence[Event]) -> Predictions:
     if len(rows) < _LEAST_ROWS:
         return snapshot.predict(rows_of(rows))
     middle = len(rows) // 2
-    other = _SECOND_THREAD.submit(snapshot.predict, rows_of(rows[middle:]))
+    later = rows_of(rows[middle:])
+    other = _SECOND_THREAD.submit(snapshot.predict, later)
     first = snapshot.predict(rows_of(rows[:middle]))
     # Behind a far larger request, waiting would take longer than doing it here.
-    second = snapshot.predict(rows_of(rows[middle:])) if other.cancel() else other.result()
+    second = snapshot.predict(later) if other.cancel() else other.result()
     return replace(first, values=np.concatenate((first.values, second.values)))
