@@ -19,10 +19,24 @@ Array = NDArray[Any]
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile with numba, and cache the result. Sums may be reordered, so they vectorise; NaN is kept."""
+    return _compiled(function, counts_references=True)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no array and returns none, and so need not count references to those it is given.
+
+    Each count is an atomic operation, which in a small kernel takes longer than the work.
+    """
+    return _compiled(function, counts_references=False)
+
+
+def _compiled(function: Callable[..., Any], counts_references: bool) -> Any:
     # Numba's cache notices a change only in the kernel's own file, though it holds all that the kernel calls.
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     fastmath = {"reassoc", "contract", "arcp", "nsz"}
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
+    return numba.njit(
+        function, cache=True, nogil=True, error_model="numpy", fastmath=fastmath, _nrt=counts_references
+    )
 
 
 @cache

@@ -9,7 +9,7 @@ Where many series would fill the history within one season, all labels are sampl
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, lean_kernel
 
 RARE = 0.02
 """Sampling starts when the other classes together have less than this share."""
@@ -68,7 +68,7 @@ def _shifted(chances: Floats, common: int, factor: float) -> Floats:
     return shifted / shifted.sum(axis=-1, keepdims=True)
 
 
-@kernel
+@lean_kernel
 def is_sampled(label: float, number: int, common: int, weight: int) -> bool:
     """Whether label `number` is learned. The golden ratio keeps the sample out of step with any cycle."""
     return (

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, kernel, lean_kernel
 from ensemble.forms.maths import kalman_gain, softmax
 from ensemble.losses import loss
 from ensemble.tape import Tape
@@ -104,7 +104,7 @@ class Blend(Struct):
         self.covariances[:, inputs, inputs] += 0.005
 
 
-@kernel
+@lean_kernel
 def _average(
     classify: bool, merits: Floats, outputs: Floats, row: int, inputs: Ints, head: int, power: float
 ) -> bool:
@@ -131,7 +131,7 @@ def _average(
     return total > 0
 
 
-@kernel
+@lean_kernel
 def _credit(
     classify: bool,
     merits: Floats,
@@ -159,7 +159,7 @@ def _credit(
             merits[i] += min(0.5, 8 * rate) * (0.997 * posterior + 0.003 / len(inputs) - merits[i])
 
 
-@kernel
+@lean_kernel
 def _novelty(totals: Floats, residual: float) -> float:
     """How much of a label is news. When labels are late, each error mostly repeats the one before it."""
     residual, pace = max(-3.0, min(residual, 3.0)), max(0.003, 1 / totals[COUNT])
@@ -170,7 +170,7 @@ def _novelty(totals: Floats, residual: float) -> float:
     return novelty
 
 
-@kernel
+@lean_kernel
 def _evidence(
     classify: bool, outputs: Floats, row: int, inputs: Ints, slow: int, smoothing: float, evidence: Floats
 ) -> None:
@@ -186,7 +186,7 @@ def _evidence(
                 evidence[i, k] = outputs[row, source, k] - outputs[row, slow, k]
 
 
-@kernel
+@lean_kernel
 def _stack(coefficients: Floats, evidence: Floats, scores: Floats) -> None:
     scores[:] = 0.0
     for i in range(len(coefficients)):

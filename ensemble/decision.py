@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, kernel, lean_kernel
 
 NO_THRESHOLD = -1, 0.0
 
 
-@kernel
+@lean_kernel
 def choose(chances: Floats, positive: int, threshold: float) -> int:
     if positive >= 0 and chances[positive] >= threshold:
         return positive

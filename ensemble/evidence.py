@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from ensemble.arrays import Floats, kernel
+from ensemble.arrays import Floats, kernel, lean_kernel
 from ensemble.watch import rests_on_few
 
 MEMORY, LATEST = 3072, 384
@@ -108,7 +108,7 @@ class Evidence(Struct):
         return Finding(dated, before, float(bounded[-dated:].mean()), score / alike >= bar and not familiar)
 
 
-@kernel
+@lean_kernel
 def _climb(signal: Floats, most: int, bar: float) -> tuple[float, int]:
     """The greatest sum above a bar of the latest values, and their number."""
     total, best, age = 0.0, 0.0, 1

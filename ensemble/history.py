@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, field, structs
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, lean_kernel
 from ensemble.balance import Balance
 from ensemble.features.columns import Column
 from ensemble.genome import MAX_AGE
@@ -86,7 +86,7 @@ class History(Struct):
         return other
 
 
-@kernel
+@lean_kernel
 def _append(
     ring: tuple[Floats, Floats, Ints, Ints, Floats],
     count: int,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field, structs
 
-from ensemble.arrays import Floats, kernel
+from ensemble.arrays import Floats, lean_kernel
 from ensemble.detectors import data_drift
 from ensemble.features.columns import Column, Kind
 from ensemble.history import realign
@@ -221,7 +221,7 @@ def _tested(column: Column, before: Floats, after: Floats, tests: int) -> Move |
     return Move(column.feature, distance(before, after), p_value, medians[0], medians[1], *gaps)
 
 
-@kernel
+@lean_kernel
 def distance(first: Floats, second: Floats) -> float:
     """The Kolmogorov-Smirnov distance of two sorted samples. The library's takes 100 times as long.
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, lean_kernel
 from ensemble.tape import Tape
 
 COVERAGE = 0.9
@@ -29,7 +29,7 @@ class Intervals(Struct):
         _run(self.state, outputs, notes, tape.rows, tape.labels, inputs, head, note)
 
 
-@kernel
+@lean_kernel
 def _run(
     state: Floats,
     outputs: Floats,

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, kernel, lean_kernel
 from ensemble.history import History
 
 LEAST_PROBABILITY = 1e-4
 
 
-@kernel
+@lean_kernel
 def loss(outputs: Floats, row: int, head: int, label: float, classify: bool) -> float:
     """Log loss or squared error; NaN if the head made no prediction."""
     if classify:

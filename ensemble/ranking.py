@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from ensemble.arrays import Floats, kernel
+from ensemble.arrays import Floats, lean_kernel
 from ensemble.forms.maths import pad
 
 _LEAST = 1e-7
@@ -45,7 +45,7 @@ class Ranking(Struct):
         return float(((hits * precisions).sum(axis=1) / hits.sum(axis=1)).mean()) if len(counts) else None
 
 
-@kernel
+@lean_kernel
 def count(counts: Floats, loss: Floats, chances: Floats, label: int) -> None:
     reach = -math.log(_LEAST)
     for k in range(len(chances)):
@@ -55,7 +55,7 @@ def count(counts: Floats, loss: Floats, chances: Floats, label: int) -> None:
     loss[0] -= math.log(max(chances[label], _LEAST))
 
 
-@kernel
+@lean_kernel
 def _count_all(counts: Floats, loss: Floats, chances: Floats, labels: Floats) -> None:
     for row in range(len(labels)):
         count(counts, loss, chances[row], int(labels[row]))

@@ -5,14 +5,14 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, kernel, lean_kernel
 from ensemble.features.columns import LATEST_LABEL, Column
 from ensemble.tape import Tape
 
 CENTRE, SPREAD, LOW, HIGH, LATEST_LOW, LATEST_HIGH, LATEST_MEAN, SHARE, LEAST, MOST, NOISE = range(11)
 
 
-@kernel
+@lean_kernel
 def fences(ordered: Floats) -> tuple[float, float]:
     """Bounds for some sorted values that a few wild ones cannot move."""
     trim = min(2, (len(ordered) - 1) // 4)
@@ -74,12 +74,12 @@ class Scale(Struct):
         _restore(x, outputs, tape.rows, tape.labels, head, heads, self.root, self.source, self.numbers)
 
 
-@kernel
+@lean_kernel
 def _level(label: float, root: bool) -> float:
     return math.copysign(math.sqrt(abs(label)), label) if root else label
 
 
-@kernel
+@lean_kernel
 def _base(x: Floats, row: int, root: bool, source: int, numbers: Floats) -> float:
     if source < 0 or math.isnan(x[row, source]):
         return numbers[SHARE] * numbers[LATEST_MEAN]
@@ -96,7 +96,7 @@ def _learned(x: Floats, rows: Ints, labels: Floats, root: bool, source: int, num
     return learned
 
 
-@kernel
+@lean_kernel
 def _restore(
     x: Floats,
     outputs: Floats,

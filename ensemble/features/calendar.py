@@ -2,13 +2,13 @@
 
 import math
 
-from ensemble.arrays import kernel
+from ensemble.arrays import lean_kernel
 from ensemble.features.columns import Column, Kind
 
 CALENDAR = tuple(Column(Kind.CALENDAR, span=part) for part in range(5))
 
 
-@kernel
+@lean_kernel
 def calendar_part(seconds: float, part: int) -> float:
     """The hour, the weekday, the month, and the hour again as a sine and a cosine."""
     if math.isnan(seconds):

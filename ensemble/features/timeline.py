@@ -9,7 +9,7 @@ import math
 import numpy as np
 from msgspec import Struct, structs
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, lean_kernel
 from ensemble.features.columns import Column, Kind
 
 SIZE = 1 << 14
@@ -104,23 +104,23 @@ class Timeline(Struct):
         return structs.replace(self, links=self.links[order], cells=self.cells[order])
 
 
-@kernel
+@lean_kernel
 def _bucket(heads: Ints, key: int, step: int) -> int:
     return (key * 40503 + step) & (heads.shape[1] - 1)
 
 
-@kernel
+@lean_kernel
 def _too_new(cells: Floats, slot: int, limit: float) -> bool:
     return limit < math.inf and not cells[slot, TIME] <= limit
 
 
-@kernel
+@lean_kernel
 def limit_of(time: float, horizon: float) -> float:
     """The latest time that a row may see."""
     return math.inf if not horizon else -math.inf if math.isnan(time) else time - horizon
 
 
-@kernel
+@lean_kernel
 def _last_row(links: Ints, heads: Ints, oldest: int, key: int) -> int:
     mask = len(links) - 1
     row = heads[1, _bucket(heads, key, 0)]
@@ -129,21 +129,21 @@ def _last_row(links: Ints, heads: Ints, oldest: int, key: int) -> int:
     return row if row >= oldest else -1
 
 
-@kernel
+@lean_kernel
 def _step(links: Ints, previous: int, time: float, cadence: float) -> int:
     if cadence > 0 and abs(time) < cadence * 1e15:
         return math.floor(time / cadence + 0.25)
     return links[previous & (len(links) - 1), STEP] + 1 if previous >= 0 else 0
 
 
-@kernel
+@lean_kernel
 def _index_step(links: Ints, heads: Ints, row: int, step: int) -> None:
     slot = row & (len(links) - 1)
     bucket = _bucket(heads, links[slot, KEY], step)
     links[slot, STEP], links[slot, NEXT_STEP], heads[0, bucket] = step, heads[0, bucket], row
 
 
-@kernel
+@lean_kernel
 def _index(links: Ints, cells: Floats, heads: Ints, count: int, cadence: float) -> None:
     """Build both hash tables afresh."""
     heads[:] = -1
@@ -156,7 +156,7 @@ def _index(links: Ints, cells: Floats, heads: Ints, count: int, cadence: float) 
             _index_step(links, heads, row, _step(links, previous, cells[row & mask, TIME], cadence))
 
 
-@kernel
+@lean_kernel
 def _index_key(links: Ints, heads: Ints, oldest: int, row: int, previous: int) -> None:
     """The row takes its key's place in the chain, so a chain has one row a key."""
     mask = len(links) - 1
@@ -176,7 +176,7 @@ def _index_key(links: Ints, heads: Ints, oldest: int, row: int, previous: int) -
     )
 
 
-@kernel
+@lean_kernel
 def locate(
     links: Ints, cells: Floats, heads: Ints, count: int, cadence: float, key: int, time: float, limit: float
 ) -> tuple[int, ...]:
@@ -191,7 +191,7 @@ def locate(
     return _step(links, previous, time, cadence), previous, latest
 
 
-@kernel
+@lean_kernel
 def append(links: Ints, heads: Ints, row: int, key: int, step: int, previous: int, latest: int) -> None:
     mask, oldest = len(links) - 1, max(0, row + 1 - len(links))
     slot, key_latest = row & mask, links[previous & mask, KEY_LATEST] if previous >= 0 else -1
@@ -201,7 +201,7 @@ def append(links: Ints, heads: Ints, row: int, key: int, step: int, previous: in
     _index_step(links, heads, row, step)
 
 
-@kernel
+@lean_kernel
 def reveal(links: Ints, cells: Floats, heads: Ints, count: int, row: int, label: float) -> None:
     """Record that a row's label has arrived."""
     mask, oldest = len(links) - 1, max(0, count - len(links))
@@ -215,7 +215,7 @@ def reveal(links: Ints, cells: Floats, heads: Ints, count: int, row: int, label:
     links[last, KEY_LATEST] = max(links[last, KEY_LATEST], row)
 
 
-@kernel
+@lean_kernel
 def _label_at(links: Ints, cells: Floats, heads: Ints, view: View, key: int, step: int) -> float:
     (oldest, now, limit), mask = view, len(links) - 1
     row = heads[0, _bucket(heads, key, step)]
@@ -229,7 +229,7 @@ def _label_at(links: Ints, cells: Floats, heads: Ints, view: View, key: int, ste
     return math.nan
 
 
-@kernel
+@lean_kernel
 def _season(
     links: Ints, cells: Floats, heads: Ints, view: View, key: int, step: int, span: int, skip: int
 ) -> float:
@@ -244,7 +244,7 @@ def _season(
     return total / found if found else math.nan
 
 
-@kernel
+@lean_kernel
 def _ratio(
     links: Ints, cells: Floats, heads: Ints, view: View, key: int, step: int, last: int, span: int, rise: bool
 ) -> float:
@@ -262,7 +262,7 @@ def _ratio(
     return min(above / below, 10.0) if below > 0 else 1.0
 
 
-@kernel
+@lean_kernel
 def derive(
     links: Ints,
     cells: Floats,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, Singles, kernel
+from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
 from ensemble.forms.maths import draw, pad, softmax
 
 BATCH = 32
@@ -80,7 +80,7 @@ def _split(weights: Singles, inputs: int) -> tuple[Singles, Singles, Singles]:
     return weights[:inputs], weights[inputs : inputs + weights.shape[1]], weights[inputs + weights.shape[1] :]
 
 
-@kernel
+@lean_kernel
 def _activate(units: Singles) -> None:
     flat = units.reshape(-1)
     for i in range(len(flat)):
@@ -99,7 +99,7 @@ def _forward(
     np.dot(second, weights[2].T, scores)
 
 
-@kernel
+@lean_kernel
 def _through(errors: Singles, units: Singles) -> None:
     """Take a batch's errors back through the activation."""
     flat, active = errors.reshape(-1), units.reshape(-1)
@@ -109,7 +109,7 @@ def _through(errors: Singles, units: Singles) -> None:
         errors[i, -1] = 0
 
 
-@kernel
+@lean_kernel
 def _adam(layers: Singles, updates: int, pace: Pace) -> None:
     live, average, gradient = layers[LIVE], layers[AVERAGE], layers[GRADIENT]
     momentum, squares = layers[MOMENTUM], layers[SQUARES]

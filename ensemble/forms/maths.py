@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ensemble.arrays import Array, Floats, Ints, kernel
+from ensemble.arrays import Array, Floats, Ints, lean_kernel
 
 
 def pad(array: Array, axis: int, size: int, value: float = 0.0) -> Array:
@@ -16,7 +16,7 @@ def pad(array: Array, axis: int, size: int, value: float = 0.0) -> Array:
     return np.concatenate((array, np.full(shape, value, array.dtype)), axis)
 
 
-@kernel
+@lean_kernel
 def softmax(scores: Array) -> None:
     """Turn scores into probabilities, in place."""
     if len(scores) == 2:
@@ -38,7 +38,7 @@ def softmax(scores: Array) -> None:
         scores[k] /= total
 
 
-@kernel
+@lean_kernel
 def kalman_gain(covariance: Floats, inputs: Floats, precision: float, drift: float, gain: Floats) -> None:
     """One step of a Kalman filter on weights that wander by `drift` a step.
 
@@ -65,7 +65,7 @@ def kalman_gain(covariance: Floats, inputs: Floats, precision: float, drift: flo
         gain[i] *= shrink / root
 
 
-@kernel
+@lean_kernel
 def draw(state: Ints, below: int) -> int:
     """A random whole number under `below`, from a generator whose whole state is `state[0]`."""
     state[0] = state[0] * 6364136223846793005 + 1442695040888963407

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, Singles, kernel
+from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
 
 BLOCK = 32
 
@@ -39,7 +39,7 @@ class Neighbours(Struct, tag=True):
         """Points hold a class's index, so a new class needs no room."""
 
 
-@kernel
+@lean_kernel
 def _distances(points: Singles, query: Singles, used: int, distances: Singles) -> None:
     for i in range(used):
         distances[i] = 0
@@ -55,7 +55,7 @@ def _distances(points: Singles, query: Singles, used: int, distances: Singles) -
             distances[i] += (pa[i] - a) ** 2
 
 
-@kernel
+@lean_kernel
 def _vote(
     nearest: Singles, ages: Ints, found: int, recency: float, sharpness: float, weights: Floats
 ) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, Singles, kernel
+from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
 from ensemble.forms.maths import pad
 
 RUNS = 64
@@ -39,12 +39,12 @@ class Sequence(Struct, tag=True):
         self.frequencies = pad(self.frequencies, 1, width)
 
 
-@kernel
+@lean_kernel
 def _count(repeats: Floats, at: int, repeated: bool, fade: float) -> None:
     repeats[at, 0], repeats[at, 1] = repeats[at, 0] * fade + repeated, repeats[at, 1] * fade + 1
 
 
-@kernel
+@lean_kernel
 def _repeat(prior: Floats, label: int, chance: float, out: Floats) -> None:
     for k in range(len(prior)):
         out[k] = (

@@ -7,7 +7,7 @@ grown on the summed gradient of a random half of the classes, and its leaves hol
 import numpy as np
 from numpy.typing import NDArray
 
-from ensemble.arrays import Floats, Ints, Singles, kernel
+from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
 from ensemble.forms.maths import draw, softmax
 from ensemble.forms.trees import Nodes, Trees
 from ensemble.learners.growing import BINS, grow
@@ -77,14 +77,14 @@ def _bin(columns: Singles, edges: Singles) -> NDArray[np.uint8]:
     return bins
 
 
-@kernel
+@lean_kernel
 def _shuffle_front(items: Nodes, count: int, random: Ints) -> None:
     for i in range(count):
         other = i + draw(random, len(items) - i)
         items[i], items[other] = items[other], items[i]
 
 
-@kernel
+@lean_kernel
 def _add_leaves(values: Singles, reached: NDArray[np.uint8], scores: Singles) -> None:
     if scores.shape[1] > 4:
         for row in range(len(scores)):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ensemble.arrays import Floats, Ints, Singles, kernel
+from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
 
 BINS = 64
 Bytes = NDArray[np.uint8]
@@ -11,7 +11,7 @@ Pairs = NDArray[np.complex64]
 """A gradient and its weight, held as one number so that one addition serves both."""
 
 
-@kernel
+@lean_kernel
 def _histogram(
     bins: Bytes, pairs: Pairs, order: NDArray[np.uint32], start: int, stop: int, sums: Pairs
 ) -> None:
@@ -28,7 +28,7 @@ def _histogram(
         sums[np.uint64(cell)] += sums[np.uint64(cell) - inputs]
 
 
-@kernel
+@lean_kernel
 def _best_split(sums: Pairs, least: float, gains: Singles, bits: NDArray[np.int32]) -> tuple[float, int]:
     """The gain of the best split, and its cell of `sums`. `gains` is scratch, and `bits` the same memory."""
     gradient, weight, floor, one = sums[-1].real, sums[-1].imag, np.float32(least), np.float32(1)
@@ -46,7 +46,7 @@ def _best_split(sums: Pairs, least: float, gains: Singles, bits: NDArray[np.int3
     return gains[best & 0xFFFFFFFF] - gradient * gradient / (weight + one), best & 0xFFFFFFFF
 
 
-@kernel
+@lean_kernel
 def _partition(
     bins: Bytes,
     column: int,
