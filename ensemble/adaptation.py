@@ -58,10 +58,11 @@ class Adaptation(Succession):
     def remember(self, sheet: Sheet, tape: Tape, steps: Ints, weights: Floats | None) -> None:
         """Keep the tape's steps that the model has learned from."""
         history, model = self.history, self.model
-        history.append(sheet.x, tape.rows[steps], tape.labels[steps], sheet.known, sheet.numbers)
+        rows, labels = tape.rows[steps], tape.labels[steps]
+        history.append(sheet.x, rows, labels, sheet.known, sheet.numbers)
         if weights is not None:
             history.weights[history.latest(len(steps))] = weights[steps]
-        self.scores.record(sheet.outputs, tape, steps, model.watched, model.classify)
+        self.scores.record(sheet.outputs, rows, labels, model.watched, model.classify)
 
     def obey(self, command: Command) -> None:
         ensembles = [aggregator.name for aggregator in self.model.aggregators]

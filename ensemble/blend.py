@@ -116,12 +116,12 @@ def _average(
                 best = merits[i]
     for k in range(outputs.shape[2]):
         outputs[row, head, k] = 0.0
-    for i in range(len(inputs)):
-        if not math.isnan(outputs[row, inputs[i], 0]):
+    for i, source in enumerate(inputs):
+        if not math.isnan(outputs[row, source, 0]):
             weight = merits[i] if classify else 1e-9 if math.isnan(merits[i]) else (best / merits[i]) ** power
             total += weight
             for k in range(outputs.shape[2]):
-                outputs[row, head, k] += weight * outputs[row, inputs[i], k]
+                outputs[row, head, k] += weight * outputs[row, source, k]
     if classify:  # the members' single precision leaves a sum only near 1
         total = 0.0
         for k in range(outputs.shape[2]):
@@ -189,9 +189,9 @@ def _evidence(
 @lean_kernel
 def _stack(coefficients: Floats, evidence: Floats, scores: Floats) -> None:
     scores[:] = 0.0
-    for i in range(len(coefficients)):
+    for i, coefficient in enumerate(coefficients):
         for k in range(len(scores)):
-            scores[k] += coefficients[i] * evidence[i, k]
+            scores[k] += coefficient * evidence[i, k]
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ensemble.arrays import Floats, Ints, kernel, lean_kernel
+from ensemble.arrays import Floats, Ints, lean_kernel
 from ensemble.history import History
 
 LEAST_PROBABILITY = 1e-4
@@ -18,13 +18,20 @@ def loss(outputs: Floats, row: int, head: int, label: float, classify: bool) -> 
     return (outputs[row, head, 0] - label) ** 2
 
 
-@kernel
+@lean_kernel
+def write_losses(
+    outputs: Floats, rows: Ints, labels: Floats, heads: Ints, classify: bool, found: Floats, first: int
+) -> None:
+    """Into `found`, (heads, labels), from its column `first` on."""
+    for i in range(len(rows)):
+        for h in range(len(heads)):
+            found[h, first + i] = loss(outputs, rows[i], heads[h], labels[i], classify)
+
+
 def losses(outputs: Floats, rows: Ints, labels: Floats, heads: Ints, classify: bool) -> Floats:
     """(heads, labels)"""
     found = np.empty((len(heads), len(rows)))
-    for i in range(len(rows)):
-        for h in range(len(heads)):
-            found[h, i] = loss(outputs, rows[i], heads[h], labels[i], classify)
+    write_losses(outputs, rows, labels, heads, classify, found, 0)
     return found
 
 

@@ -104,7 +104,8 @@ class Playing:
         """
         review, known = self.core.due, sheet.known[: tape.first_new]
         young = min(_YOUNG, review - _STALE, review // 2)
-        return tape.predicting_again(known < young) if len(known) and known.min() < young else tape
+        stale = len(known) and known[known.argmin()] < young  # `min` is slow to call
+        return tape.predicting_again(known < young) if stale else tape
 
     def _load(self, sheet: Sheet, tickets: list[Ticket]) -> None:
         start, features = 0, self.core.model.features

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, kernel, lean_kernel
+from ensemble.arrays import Floats, Ints, lean_kernel
 from ensemble.features.columns import LATEST_LABEL, Column
 from ensemble.tape import Tape
 
@@ -68,7 +68,9 @@ class Scale(Struct):
         return self
 
     def learned(self, x: Floats, rows: Ints, labels: Floats) -> Floats:
-        return _learned(x, rows, labels, self.root, self.source, self.numbers)
+        learned = labels.copy()
+        _shrink(x, rows, learned, self.root, self.source, self.numbers)
+        return learned
 
     def restore(self, x: Floats, outputs: Floats, tape: Tape, head: int, heads: int) -> None:
         _restore(x, outputs, tape.rows, tape.labels, head, heads, self.root, self.source, self.numbers)
@@ -86,14 +88,12 @@ def _base(x: Floats, row: int, root: bool, source: int, numbers: Floats) -> floa
     return numbers[SHARE] * max(numbers[LATEST_LOW], min(_level(x[row, source], root), numbers[LATEST_HIGH]))
 
 
-@kernel
-def _learned(x: Floats, rows: Ints, labels: Floats, root: bool, source: int, numbers: Floats) -> Floats:
-    learned = labels.copy()
+@lean_kernel
+def _shrink(x: Floats, rows: Ints, labels: Floats, root: bool, source: int, numbers: Floats) -> None:
     for step in range(len(rows)):
         if not math.isnan(labels[step]):
             value = _level(labels[step], root) - _base(x, rows[step], root, source, numbers)
-            learned[step] = max(numbers[LOW], min((value - numbers[CENTRE]) / numbers[SPREAD], numbers[HIGH]))
-    return learned
+            labels[step] = max(numbers[LOW], min((value - numbers[CENTRE]) / numbers[SPREAD], numbers[HIGH]))
 
 
 @lean_kernel

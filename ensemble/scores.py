@@ -9,7 +9,7 @@ from msgspec import Struct, field, structs
 from ensemble.arrays import Floats, Ints, kernel
 from ensemble.decision import choose
 from ensemble.forms.maths import pad
-from ensemble.losses import loss, losses
+from ensemble.losses import loss, write_losses
 from ensemble.ranking import Ranking, count
 from ensemble.tape import PERIOD, Tape
 
@@ -65,14 +65,12 @@ class Scores(Struct):
     scored: int = 0
     ranking: Ranking = field(default_factory=Ranking)
 
-    def record(self, outputs: Floats, tape: Tape, steps: Ints, heads: Ints, classify: bool) -> None:
-        """Note the losses of some heads, at the steps that the model learned from."""
+    def record(self, outputs: Floats, rows: Ints, labels: Floats, heads: Ints, classify: bool) -> None:
+        """Note the losses of some heads, on the rows that the model learned from."""
         if len(self.losses) != len(heads):
             self.losses = np.full((len(heads), PERIOD), np.nan)
-        self.losses[:, self.unreviewed : self.unreviewed + len(steps)] = losses(
-            outputs, tape.rows[steps], tape.labels[steps], heads, classify
-        )
-        self.unreviewed += len(steps)
+        write_losses(outputs, rows, labels, heads, classify, self.losses, self.unreviewed)
+        self.unreviewed += len(rows)
 
     def score(self, outputs: Floats, tape: Tape, classify: bool, decision: tuple[int, float]) -> None:
         """Score the served answer at each of the tape's labels."""

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from msgspec import Struct
 
-from ensemble.arrays import Floats, Ints, Singles, kernel
+from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
 from ensemble.features.columns import Column
 
 LARGEST_PRODUCT = 20.0
@@ -83,20 +83,14 @@ class Transform(Struct):
         return 3 * len(self.columns) + 12 * int((self.ways == Way.INTERPOLATE).sum()) + 0.3 * self.mix.size
 
     def apply(self, x: Floats) -> Singles:
-        return _apply(
-            x,
-            self.sources,
-            self.ways,
-            self.scalings,
-            self.starts,
-            self.tables,
-            self.weights,
-            self.pairs,
-            self.mix,
-        )
+        z = np.empty((len(x), len(self.sources) + len(self.pairs)), np.float32)
+        _apply(x, self.sources, self.ways, self.scalings, self.starts, self.tables, self.weights, z)
+        if len(self.pairs):
+            _multiply(z, self.pairs)
+        return _mixed(z, self.mix) if len(self.mix) else z
 
 
-@kernel
+@lean_kernel
 def _apply(
     x: Floats,
     sources: Ints,
@@ -105,13 +99,10 @@ def _apply(
     starts: Ints,
     tables: Floats,
     weights: Singles,
-    pairs: Ints,
-    mix: Singles,
-) -> Singles:
-    outputs = len(sources)
-    z = np.empty((len(x), outputs + len(pairs)), np.float32)
+    z: Singles,
+) -> None:
     for row in range(len(x)):
-        for j in range(outputs):
+        for j in range(len(sources)):
             value, way = x[row, sources[j]] if sources[j] >= 0 else math.nan, ways[j]
             if math.isnan(value):
                 value = 1.0 if way == Way.ABSENT else -1.0 if way == Way.CLASS else 0.0
@@ -133,13 +124,22 @@ def _apply(
                     share = past / (tables[0, at + 1] - tables[0, at])
                     value = tables[1, at] + min(share, 1.0) * (tables[1, at + 1] - tables[1, at])
             z[row, j] = value * weights[j]
+
+
+@lean_kernel
+def _multiply(z: Singles, pairs: Ints) -> None:
+    """Fill the last columns with the products."""
+    outputs = z.shape[1] - len(pairs)
+    for row in range(len(z)):
         for j in range(len(pairs)):
             product = z[row, pairs[j, 0]] * z[row, pairs[j, 1]]
             z[row, outputs + j] = max(-LARGEST_PRODUCT, min(product, LARGEST_PRODUCT))
-    if not len(mix):
-        return z
-    mixed = np.empty((len(x), len(mix)), np.float32)
-    for row in range(len(x)):
+
+
+@kernel
+def _mixed(z: Singles, mix: Singles) -> Singles:
+    mixed = np.empty((len(z), len(mix)), np.float32)
+    for row in range(len(z)):
         for j in range(len(mix)):
             total = np.float32(0)
             for i in range(z.shape[1]):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from ensemble.arrays import Floats, Ints, kernel
+from ensemble.arrays import Floats, Ints, kernel, lean_kernel
 from ensemble.features.columns import Column, Kind
 from ensemble.history import History
 
@@ -63,7 +63,7 @@ def proportional(history: History) -> list[Column]:
     return columns
 
 
-@kernel
+@lean_kernel
 def _slot(keys: Floats, totals: Floats, key: float) -> tuple[int, bool]:
     """The key's slot or, if it has none, the one to take."""
     idlest = start = int(key) % SLOTS
@@ -76,7 +76,7 @@ def _slot(keys: Floats, totals: Floats, key: float) -> tuple[int, bool]:
     return idlest, False
 
 
-@kernel
+@lean_kernel
 def _log_unit(totals: Floats, count: float, mean: float) -> float:
     """A key's own level, drawn towards the common one as far as keys are alike and its labels are few."""
     if not count:
@@ -86,7 +86,7 @@ def _log_unit(totals: Floats, count: float, mean: float) -> float:
     return (count * own + doubt * totals[CENTRE]) / (count + doubt)
 
 
-@kernel
+@lean_kernel
 def _learn(cell: Floats, totals: Floats, size: float) -> None:
     totals[LABELS] += 1
     cell[SEEN] = totals[LABELS]

@@ -130,6 +130,15 @@ def _last_row(links: Ints, heads: Ints, oldest: int, key: int) -> int:
 
 
 @lean_kernel
+def _before(links: Ints, row: int, key: int) -> int:
+    """The key's previous row. Where it is the very last one, a walk need not wait for each link to load."""
+    mask = len(links) - 1
+    if links[np.uint64((row - 1) & mask), KEY] == key:
+        return row - 1
+    return links[np.uint64(row & mask), PREVIOUS]
+
+
+@lean_kernel
 def _step(links: Ints, previous: int, time: float, cadence: float) -> int:
     if cadence > 0 and abs(time) < cadence * 1e15:
         return math.floor(time / cadence + 0.25)
@@ -290,11 +299,11 @@ def derive(
             while rows < span and previous >= oldest:
                 scratch[0, rows] = previous & mask
                 rows += not _too_new(cells, previous & mask, limit)
-                previous = links[previous & mask, PREVIOUS]
-            own, source = x[recipes[recipe, 3]], recipes[recipe, 4]
+                previous = _before(links, previous, key)
+            own, source = x[recipes[recipe, 3]], np.uint64(recipes[recipe, 4])
             total, found = 0.0, 0
             for index in range(min(span, rows)):
-                cell = cells[scratch[0, index], source]
+                cell = cells[np.uint64(scratch[0, index]), source]
                 if kind == Kind.CHANGES:
                     total, own = total + (cell != own and not (math.isnan(cell) and math.isnan(own))), cell
                 elif not math.isnan(cell):
@@ -323,7 +332,7 @@ def derive(
                 if links[latest & mask, KNOWN_AT] <= now and not _too_new(cells, latest & mask, limit):
                     scratch[1, labelled] = latest & mask
                     labelled += 1
-                latest, visited = links[latest & mask, PREVIOUS], visited + 1
+                latest, visited = _before(links, latest, key), visited + 1
             if kind == Kind.LABEL_MEAN and labelled:
                 value = 0.0
                 for index in range(min(span, labelled)):

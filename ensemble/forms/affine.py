@@ -73,6 +73,6 @@ def _run(
             else:
                 scores[0] -= label
             kalman_gain(covariances[h], inputs, curvature, drifts[h], gain)
-            for k in range(width):
+            for k, error in enumerate(scores):
                 for j in range(size):
-                    weights[h, k, j] -= scores[k] * gain[j]
+                    weights[h, k, j] -= error * gain[j]

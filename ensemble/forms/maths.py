@@ -59,8 +59,9 @@ def kalman_gain(covariance: Floats, inputs: Floats, precision: float, drift: flo
     for i in range(size):
         gain[i] *= root
     for i in range(size):
+        own = gain[i]
         for j in range(size):
-            covariance[i, j] -= gain[i] * gain[j]
+            covariance[i, j] -= own * gain[j]
     for i in range(size):
         gain[i] *= shrink / root
 

@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 from msgspec import Struct
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
 
 BLOCK = 32
+_NONE = 0x7F800000 << 32
+"""The key of no point: an infinite distance."""
 
 
 class Neighbours(Struct, tag=True):
@@ -56,6 +59,31 @@ def _distances(points: Singles, query: Singles, used: int, distances: Singles) -
 
 
 @lean_kernel
+def _gather(distances: Singles, newest: int, age: int, depth: int, keys: Ints) -> int:
+    """Sort the points from `age` to `depth` into the nearest so far, and give the age that is reached.
+
+    A key is the bits of a distance and then an age, so that integers sort them without a branch.
+    """
+    bits = distances.view(np.uint32)
+    size = min(len(distances), BLOCK)  # a loop of a constant length would be unrolled, not vectorised
+    while age < depth:
+        slot = newest - age if age <= newest else newest - age + len(distances)
+        last, worst, near = slot % BLOCK, np.uint32(keys[-1] >> 32), np.uint32(0)
+        for i in range(size):
+            near = np.uint32(near | np.uint32(bits[np.uint64(slot - last + i)] < worst) << (BLOCK - 1 - i))
+        length = min(last + 1, depth - age)
+        # Bit `n` is for the point that is `n` older than `age`.
+        left = (np.int64(near) >> (BLOCK - 1 - last)) & ((1 << length) - 1)
+        while left:
+            back, left = trailing_zeros(left), left & (left - 1)
+            key = np.int64(bits[np.uint64(slot - back)]) << 32 | (age + back)
+            for n in range(len(keys)):
+                keys[n], key = min(keys[n], key), max(keys[n], key)
+        age += length
+    return age
+
+
+@lean_kernel
 def _vote(
     nearest: Singles, ages: Ints, found: int, recency: float, sharpness: float, weights: Floats
 ) -> float:
@@ -89,7 +117,8 @@ def _run(
     depths, votes, recencies, sharpness = asking
     capacity, most, width = len(answers), votes.max(), outputs.shape[2]
     distances, weights = np.empty(capacity, np.float32), np.empty(most)
-    nearest, ages = np.empty(most, np.float32), np.zeros(most, np.int64)
+    keys = np.empty(most, np.int64)
+    ages, nearest = keys.view(np.int32)[::2], keys.view(np.float32)[1::2]
     for step in range(len(rows)):
         row = rows[step]
         if not math.isnan(labels[step]):
@@ -100,31 +129,10 @@ def _run(
             continue
         used, newest = min(count, capacity), (count - 1) % capacity
         _distances(points, z[row], used, distances)
-        nearest[:] = np.inf
-        age, worst = 0, np.float32(np.inf)
+        keys[:], age = _NONE, 0
         for h in range(len(depths) - 1, -1, -1):
             depth = min(depths[h], used)
-            while age < depth:
-                slot = newest - age if age <= newest else newest - age + capacity
-                length = min(slot % BLOCK + 1, depth - age)
-                if length == BLOCK:
-                    block, closer = distances[slot - BLOCK + 1 : slot + 1], np.int32(0)
-                    for i in range(BLOCK):
-                        closer |= np.int32(block[i] < worst)
-                    if not closer:
-                        age += BLOCK
-                        continue
-                for back in range(length):
-                    distance = distances[np.uint64(slot - back)]
-                    if distance < worst:
-                        n = most - 1
-                        while n and nearest[n - 1] > distance:
-                            nearest[n], ages[n] = nearest[n - 1], ages[n - 1]
-                            n -= 1
-                        nearest[n], ages[n] = distance, age + back
-                        worst = nearest[most - 1]
-                age += length
-            found = min(votes[h], depth)
+            age, found = _gather(distances, newest, age, depth, keys), min(votes[h], depth)
             total = _vote(nearest, ages, found, recencies[h], sharpness, weights)
             doubt = 0.02 if classify else 0.0
             for k in range(width):

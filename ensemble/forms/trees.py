@@ -68,9 +68,9 @@ def _run(
                     leaves[t] = branches[node, 1] + (z[row, branches[node, 0]] > thresholds[node])
         if step == 0 or row != rows[step - 1] or not math.isnan(labels[step - 1]) or math.isnan(label):
             sums[:] = 0
-            for t in range(len(roots)):
+            for leaf in leaves:
                 for i in range(len(sums)):
-                    sums[i] += flat[leaves[t], i]
+                    sums[i] += flat[leaf, i]
         for h in range(heads):
             total = 0.0
             for k in range(width):
@@ -85,6 +85,6 @@ def _run(
                     wanted = (k == label) * 1.0 if classify else label
                     sums[h * width + k] = (wanted - scores[k]) * rates[h] / len(roots)
         if not math.isnan(label):
-            for t in range(len(roots)):
+            for leaf in leaves:
                 for i in range(len(sums)):
-                    flat[leaves[t], i] += sums[i]
+                    flat[leaf, i] += sums[i]

@@ -87,9 +87,9 @@ def _shuffle_front(items: Nodes, count: int, random: Ints) -> None:
 @lean_kernel
 def _add_leaves(values: Singles, reached: NDArray[np.uint8], scores: Singles) -> None:
     if scores.shape[1] > 4:
-        for row in range(len(scores)):
+        for row, leaf in enumerate(reached):
             for k in range(scores.shape[1]):
-                scores[row, k] += values[reached[row], k]
+                scores[row, k] += values[leaf, k]
     else:  # the same, with the long loop inside
         for k in range(scores.shape[1]):
             for row in range(len(scores)):
