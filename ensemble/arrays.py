@@ -35,7 +35,15 @@ def _compiled(function: Callable[..., Any], counts_references: bool) -> Any:
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
     fastmath = {"reassoc", "contract", "arcp", "nsz"}
     return numba.njit(
-        function, cache=True, nogil=True, error_model="numpy", fastmath=fastmath, _nrt=counts_references
+        function,
+        cache=True,
+        nogil=True,
+        error_model="numpy",
+        fastmath=fastmath,
+        # Each caller's cache holds a copy of a kernel that is not inlined, with its sums in another order.
+        # The copy that was loaded first would serve them all, so a first run would differ from later ones.
+        forceinline=True,
+        _nrt=counts_references,
     )
 
 

@@ -1,6 +1,10 @@
 """Growing one tree from binned inputs, always splitting the leaf that gains most."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ensemble.arrays import Floats, Ints, Singles, kernel, lean_kernel
@@ -11,21 +15,34 @@ Pairs = NDArray[np.complex64]
 """A gradient and its weight, held as one number so that one addition serves both."""
 
 
+@intrinsic
+def _plus(_: Any, first: Any, second: Any) -> Any:
+    """The sum of two pairs, given as 64 bits each. Numba would add complex numbers one half at a time."""
+
+    def build(_context: Any, builder: Any, _signature: Any, bits: Any) -> Any:
+        pairs = [builder.bitcast(value, ir.VectorType(ir.FloatType(), 2)) for value in bits]
+        return builder.bitcast(builder.fadd(*pairs), bits[0].type)
+
+    return first(first, second), build
+
+
 @lean_kernel
 def _histogram(
-    bins: Bytes, pairs: Pairs, order: NDArray[np.uint32], start: int, stop: int, sums: Pairs
+    bins: Bytes, gradients: Pairs, order: NDArray[np.uint32], start: int, stop: int, totals: Pairs
 ) -> None:
-    """sums (BINS * inputs,): for each bin of each input, the total of these rows in it and in those below."""
-    inputs = np.uint64(bins.shape[1])
+    """totals (BINS * inputs,): for each bin of each input, the sum of these rows in it and in those below."""
+    inputs, pairs, sums = np.uint64(bins.shape[1]), gradients.view(np.float64), totals.view(np.float64)
     for cell in range(len(sums)):
         sums[cell] = 0
     for i in range(start, stop):
         row = order[np.uint64(i)]
         pair = pairs[row]
         for j in range(inputs):
-            sums[np.uint64(bins[row, j]) * inputs + np.uint64(j)] += pair
+            at = np.uint64(bins[row, j]) * inputs + np.uint64(j)
+            sums[at] = _plus(sums[at], pair)
     for cell in range(inputs, len(sums)):
-        sums[np.uint64(cell)] += sums[np.uint64(cell) - inputs]
+        at = np.uint64(cell)
+        sums[at] = _plus(sums[at], sums[at - inputs])
 
 
 @lean_kernel
@@ -110,8 +127,9 @@ def grow(
         places[small], places[large] = s + 1, places[node]
         lesser, greater = sums[s + 1], sums[places[node]]
         _histogram(bins, pairs, order, starts[small], stops[small], lesser)
-        for cell in range(len(greater)):
-            greater[cell] -= lesser[cell]
+        whole, part = greater.view(np.float32), lesser.view(np.float32)  # these vectorise
+        for cell in range(len(whole)):
+            whole[cell] -= part[cell]
         gains[small], cells[small] = _best_split(lesser, floor, scratch, bits)
         gains[large], cells[large] = _best_split(greater, floor, scratch, bits)
     return splits, gained, depths.max()
