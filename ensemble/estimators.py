@@ -75,6 +75,8 @@ class _Estimator:
     def _learn(self, records: Sequence[Record], labels: Sequence[Label | None]) -> None:
         for row, label in enumerate(labels):
             try:
+                if not isinstance(label, Hashable):
+                    raise ValueError(f"a label is one value, not {type(label).__name__}")
                 if math.isnan(self._engine.labels.number(label)):
                     raise ValueError("the label is missing")
             except ValueError as error:

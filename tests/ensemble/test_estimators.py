@@ -98,6 +98,15 @@ def test_bad_input_fails_its_own_call_and_loses_nothing_else():
     assert model.status().events_learned == 1
 
 
+@pytest.mark.parametrize("label", [[1, 2], {"a": 1}, np.array([1, 2])])
+def test_a_label_of_many_values_fails_its_own_call_and_becomes_no_class(label):
+    model = Classifier()
+    model.learn_one({"x": 1}, "a")
+    with pytest.raises(ValueError, match=f"a label is one value, not {type(label).__name__}"):
+        model.learn_one({"x": 1}, label)
+    assert model.predict_proba_one({"x": 1}) == {"a": 1.0}
+
+
 def test_predictions_that_never_get_a_label_are_forgotten(monkeypatch):
     monkeypatch.setattr(pairing, "MOST_WAITING", 50)
     model = Regressor()
