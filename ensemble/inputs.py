@@ -153,7 +153,7 @@ def _restlessness(values: Floats) -> float:
     if alike > 0.93:  # one window cannot tell this from a random walk
         return 1.0
     independent = WINDOW * (1 - alike) / max(1 + alike, 0.1)
-    halves = distance(*np.sort(values.reshape(2, -1)))
+    halves = distance(*np.sort(values.reshape(2, -1)), 1.0)
     return float(min(1.0, max(2.5 * (halves - 0.14), 1.8 / math.sqrt(independent))))
 
 
@@ -171,7 +171,7 @@ def _note_habits(feature: _Feature) -> None:
     if feature.alarms == 1 and feature.looks - feature.alarmed == SETTLED and feature.restlessness < 0.75:
         # In a cycle, it has gone on or turned back by now.
         landed = [shape for shape in feature.shapes if 0 <= shape.look - feature.alarmed <= UNSEEN + 1]
-        if any(distance(shape.values, feature.shapes[0].values) < NEW for shape in landed):
+        if any(distance(shape.values, feature.shapes[0].values, NEW) < NEW for shape in landed):
             feature.restlessness = max(min(feature.calm, FAR / RESTLESS), 0.35 * feature.restlessness)
 
 
@@ -180,11 +180,12 @@ def _compare(feature: _Feature, values: Floats, now: float) -> _Shape | None:
     known = [shape for shape in feature.shapes if feature.looks - shape.look >= UNSEEN]
     _note_habits(feature)
     far, former, nearest = max(FAR, RESTLESS * feature.restlessness), known[0], known[0]
-    if (gap := distance(former.values, values)) > NEW:
+    if (gap := distance(former.values, values, 1.0)) > NEW:
         # A window that straddles a switch between two known shapes is up to half-way from both.
         switched = gap > 0.5
-        gap, place = min((distance(shape.values, values), i) for i, shape in enumerate(known))
-        nearest = known[place]
+        for shape in known[1:]:
+            if (other := distance(shape.values, values, gap)) < gap:
+                gap, nearest = other, shape
         if switched and gap <= NEW:
             feature.restlessness = max(feature.restlessness, 0.35)
     if gap > NEW:
@@ -204,7 +205,7 @@ def _compare(feature: _Feature, values: Floats, now: float) -> _Shape | None:
             return None
     if gap > far or _missing(values) > feature.most_missing + VANISHED:
         return former
-    slow = not nearest.accepted and all(distance(shape.values, values) > far for shape in accepted)
+    slow = not nearest.accepted and all(distance(shape.values, values, far) > far for shape in accepted)
     return accepted[0] if slow else None
 
 
@@ -218,18 +219,20 @@ def _tested(column: Column, before: Floats, after: Floats, tests: int) -> Move |
         return None
     medians = [None if category else _median(values) for values in (before, after)]
     gaps = _missing(before), _missing(after)
-    return Move(column.feature, distance(before, after), p_value, medians[0], medians[1], *gaps)
+    return Move(column.feature, distance(before, after, 1.0), p_value, medians[0], medians[1], *gaps)
 
 
 @lean_kernel
-def distance(first: Floats, second: Floats) -> float:
+def distance(first: Floats, second: Floats, enough: float) -> float:
     """The Kolmogorov-Smirnov distance of two sorted samples. The library's takes 100 times as long.
 
     Categories have no order, and among many of them gains and losses cancel out. So it is at least the share
     of the rows that went from one value to another, beyond what chance explains.
+
+    It stops early once it is past `enough`.
     """
     i, j, most, moved = 0, 0, 0.0, 0.0
-    while i < len(first) or j < len(second):
+    while (i < len(first) or j < len(second)) and most <= enough:
         value = min(first[i] if i < len(first) else math.inf, second[j] if j < len(second) else math.inf)
         was_i, was_j = i, j
         while i < len(first) and first[i] <= value:

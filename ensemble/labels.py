@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,7 @@ class Labels(Struct, dict=True):
         return self._places[identity]
 
 
+@lru_cache(maxsize=2 * MAX_CLASSES, typed=True)
 def _identity(label: Label) -> object:
     value = read(label)
     # Long integer codes that differ only past a float's precision are different classes.

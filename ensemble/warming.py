@@ -31,7 +31,7 @@ def warm_up() -> None:
     Ranking().add(np.ones((1, 1)), np.zeros(1))
     Watch("cusum").observe(np.repeat([1.0, 100.0], [512, 128]), 0.0)
     Evidence().judge(np.ones(1024), 1.0, 0)
-    distance(np.ones(1), np.ones(1))
+    distance(np.ones(1), np.ones(1), 1.0)
     losses(np.zeros((1, 1, 1)), np.zeros(1, np.int64), np.zeros(1), np.zeros(1, np.int64), False)
     # Each full collection would walk the libraries' objects and, in a forked process, copy their pages.
     gc.freeze()

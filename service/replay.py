@@ -1,5 +1,6 @@
 """`surefoot replay`: a file through the engine, each row predicted before its label is learned."""
 
+import gc
 import math
 import os
 import sys
@@ -34,6 +35,8 @@ _MOST_NUMBERED_CLASSES = 50
 _LEAST_ROWS_A_CLASS = 5
 _MOST_HELD = 5_000_000
 """Far more than a service may hold under a label delay, since a replay saves no row that it holds."""
+_YOUNG_OBJECTS = 20_000
+"""More than the rows that are read ahead, which the garbage collector would walk again and again."""
 
 _CAPTIONS = {
     "events": "Events",
@@ -133,6 +136,7 @@ def _play(
     events = 0
     with progress("Replaying", file) as advance, ExitStack() as stack:
         warm_up()
+        gc.set_threshold(_YOUNG_OBJECTS)
         searches = stack.enter_context(open_searches(settings, wait=True)) if settings.search else None
         started = time.perf_counter()
         for batch in file.batches(task):
