@@ -14,6 +14,8 @@ from service.join.journal import Entry
 
 _MARKS = 64
 """To a timeout."""
+_LIVE_CROWD = 100
+"""Fewer events than this in a timeout may be a user's trial, which must not hold up the history after it."""
 
 
 class Clock(Struct):
@@ -33,11 +35,18 @@ class Clock(Struct):
     def is_stale(self, stamp: float, timeout: float | None) -> bool:
         return timeout is not None and stamp < self.time.now - timeout
 
-    def follow(self, stamp: float, timeout: float | None, events: int, trusted: bool) -> None:
-        """`events` is how many with an id came before this one. A `trusted` step forward needs no vote."""
+    def follow(self, stamp: float, written: float, timeout: float | None, events: int, trusted: bool) -> None:
+        """`written` is the record's timestamp, and `events` how many with an id came before it.
+
+        A `trusted` step forward needs no vote.
+        """
         time, marks, before = self.time, self.marks, self.time.now
         if timeout is None:  # Nothing expires by it, so nothing need be doubted.
             time.now, time.ahead, self.stale = stamp, [], False
+            return
+        if abs(written - before) <= timeout and time.crowd >= _LIVE_CROWD and stamp < before - era(timeout):
+            # The record bears the clock out, so its row is history. Following it would expire the live rows.
+            self.stale = True
             return
         if trusted and stamp > time.now:
             time.now, time.ahead = stamp, []

@@ -83,7 +83,9 @@ class Join:
         for record, event in events:
             stamp = event.time if self._rules.own_time else record.timestamp
             if stamp is not None and not self._is_history(event, stamp):
-                self._state.time.follow(stamp, timeout, self._state.clock, self._rules.own_clock)
+                self._state.time.follow(
+                    stamp, record.timestamp, timeout, self._state.clock, self._rules.own_clock
+                )
             if timeout is not None:
                 yield from self._tend()
             if event.id is None:

@@ -4,6 +4,7 @@ import random
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from tests.service.joining import learned, opened, run, stream
 
@@ -105,3 +106,25 @@ def test_a_month_of_the_past_that_is_sent_into_a_live_stream_expires_nothing(out
     live = payments(1_000, 5)
     labels = outcome([*(past if label is None else []), *live[:700], *past, *live[700:]])
     assert_right({id_: label for id_, label in labels.items() if id_.isdigit()}, 850)
+
+
+def with_history(folder, before, after):
+    """The labels that are learned if a month of rows, with their own times, is sent between those events."""
+    past = [(START - 30 * DAY + 600 * n, f"past {n}", True, None) for n in range(4_000)]
+    events, written = [], START
+    for record, event in stream([*before, *past, *after]):
+        written, time = max(written, record.timestamp), record.timestamp if event.features else None
+        events.append((replace(record, timestamp=written), replace(event, time=time)))
+    with closing(opened(folder, timeout=HOUR, default_label=0, own_time=True)) as join:
+        return dict(learned(join, events))
+
+
+def test_nor_do_old_rows_that_wait_for_labels_if_the_records_bear_the_clock_out(tmp_path):
+    live = payments(2_000, 5)
+    labels = with_history(tmp_path, live[:700], live[700:])
+    assert_right({id_: label for id_, label in labels.items() if id_.isdigit()}, 1_200)
+    assert sum("past" in id_ for id_ in labels) == 4_000
+
+
+def test_a_few_live_rows_do_not_hold_up_the_history_that_follows(tmp_path):
+    assert len(with_history(tmp_path, [(START + n, n, True, None) for n in range(10)], [])) > 3_900
