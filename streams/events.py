@@ -74,6 +74,8 @@ class Decoder:
         self._id_is_series = id == self.key == "id"
         """With `--key id`, a flat event's `id` repeats, and the join would drop all rows but the first."""
         self._has_nested_form = "features" not in ignore
+        self._label_is_column = "label" in (self.key, *self.ignore)
+        """Then a row that waits for its target has a `label`, and is no label event for that."""
         taken = {self.target, self.time, None if self._own_id == self.key else self._own_id}
         self._flattener = Flattener(filter(None, taken), self.ignore)
         self._no_registry = NoRegistry()
@@ -112,7 +114,8 @@ class Decoder:
                 return self._event(_inner(fields) or {}, None, parse_id(fields["id"]), served)
             if self._has_nested_form:
                 return self._nested(fields)
-        if "label" in fields and (self.target is None or find(fields, self.target, ABSENT) is ABSENT):
+        may_be_label = "label" in fields and (not self._label_is_column or len(fields) == 2)
+        if may_be_label and (self.target is None or find(fields, self.target, ABSENT) is ABSENT):
             label, id_ = parse_label(fields["label"], self.task), self._label_id(fields)
             if id_ is not None and label is not None:
                 # Whatever else a label event carries was not known when its row was predicted.
@@ -162,12 +165,16 @@ class Decoder:
         id_ = self._take_id(row)
         label = parse_label(_take(row, self._label), self.task)
         event = self._event(row, label, id_)
-        return event if event.features or event.time is not None or event.key else Event(None, label, id_)
+        return event if _has_row(event) else Event(None, label, id_)
 
     def _nested(self, fields: dict[str, Any]) -> Event:
         inner = _inner(fields)
         label, id_ = self._nested_label(fields, inner or {}), self._nested_id(fields, inner or {})
-        return Event(None, label, id_) if inner is None else self._event(inner, label, id_, None, fields)
+        if inner is None:
+            return Event(None, label, id_)
+        event = self._event(inner, label, id_, None, fields)
+        # Taken for a labelled row, a label with empty features would be learned in its own row's place.
+        return event if _has_row(event) or label is None or id_ is None else Event(None, label, id_)
 
     def _label_event(self, fields: dict[str, Any]) -> Event:
         if isinstance(inner := fields.get("features"), dict):
@@ -180,7 +187,7 @@ class Decoder:
         return Event(None, label, id_)
 
     def _changed(self, change: Change, is_typed: bool, label_only: bool) -> Event:
-        """A table's row. The join makes its label the answer to the row as it was last seen without one."""
+        """A table's row. The join makes its label the answer to the row as it was seen without one."""
         row = change.row
         if change.before and find(change.before, self._label) not in (None, ""):
             raise Skipped("an update to a row that had its label already")
@@ -274,6 +281,10 @@ class Decoder:
         except msgspec.ValidationError:
             pass
         raise BadEvent(f'"served" is not an answer of a {self.task} model: {quoted(answer)}')
+
+
+def _has_row(event: Event) -> bool:
+    return bool(event.features or event.time is not None or event.key)
 
 
 def _within_row(path: str) -> str:

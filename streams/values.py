@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 # Unlike msgspec's, this parser reads the NaN that Python producers write for a missing value.
@@ -23,7 +23,7 @@ LARGEST = sys.float_info.max
 _NUMBER = int | float
 _NUMERIC = int | float | str
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_DIGIT_DATE = re.compile(r"(19|20)\d{6}")
+_DIGIT_DATE = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")
 _EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
 _LAST_SECOND = 1e11  # The year 5138. A larger count is in a finer unit.
 _FIRST_SECOND = datetime.min.replace(tzinfo=UTC).timestamp()
@@ -116,7 +116,8 @@ def parse_label(value: object, task: Task) -> Label | None:
         check_text(value, "label", MAX_NAME_LENGTH)
         return value
     if isinstance(value, _NUMBER) and abs(value) <= LARGEST:
-        return value
+        # A snapshot cannot hold a longer integer. Its digits name the same class.
+        return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
     raise BadEvent(f"label {quoted(value)} is not a class; send text, a finite number, true or false")
 
 
@@ -143,14 +144,14 @@ def parse_id(value: object) -> str | None:
 
 
 def as_date(value: object) -> object:
-    """Eight digits that spell a date would otherwise be a count of seconds in August 1970.
+    """Digits that spell a date, with or without a time, would otherwise be a count in the 1970s or far ahead.
 
-    >>> as_date(20240331), as_date(20240332), as_date(20240331.0)
-    ('2024-03-31', 20240332, 20240331.0)
+    >>> as_date(202403310805), as_date(20240332), as_date(20240331.0)
+    ('2024-03-31T08:05:00', 20240332, 20240331.0)
     """
-    if isinstance(value, int | str) and _DIGIT_DATE.fullmatch(str(value)):
+    if isinstance(value, int | str) and (found := _DIGIT_DATE.fullmatch(str(value))):
         with suppress(ValueError):
-            return date.fromisoformat(str(value)).isoformat()
+            return datetime.fromisoformat(f"{found[1]}T{found[2] or '00'}").isoformat()
     return value
 
 

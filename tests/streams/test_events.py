@@ -33,6 +33,8 @@ def decode(decoder, document):
         ({"id": 17.0, "price": 0}, Event(None, 0, "17")),
         ({"id": 2**63 + 1, "x": 1, "price": 3}, Event({"x": 1}, 3, str(2**63 + 1))),
         ({"id": "a1", "label": 3, "actual_minutes": 9}, Event(None, 3, "a1")),
+        ({"id": "a1", "features": {}, "label": 3}, Event(None, 3, "a1")),
+        ({"id": "a1", "features": {}}, Event({}, id="a1")),
         ({"features": {"x": 1, "price": 3}, "label": 3}, Event({"x": 1}, 3)),
         ({"label": "red", "price": 3}, Event({"label": "red"}, 3)),
         ({"at": 60, "shop": 7, "price": 3}, Event({"shop": 7}, 3, time=60, key="7")),
@@ -47,6 +49,11 @@ def test_each_shape_is_read(document, event):
 def test_zero_and_false_are_labels_and_keep_their_type(label):
     decoded = decode(CLASSES, {"x": 1, "label": label}).label
     assert (decoded, type(decoded)) == (label, type(label))
+
+
+@pytest.mark.parametrize("label", [2**64, -(2**63) - 1])
+def test_a_class_that_no_snapshot_could_hold_as_a_number_is_its_digits(label):
+    assert decode(CLASSES, {"x": 1, "label": label}).label == str(label)
 
 
 def test_a_nan_feature_is_read():
@@ -170,9 +177,21 @@ def test_a_key_called_id_is_no_events_id(target):
     assert decode(decoder, {"id": "a1", "label": 3}) == Event(None, 3, "a1")
 
 
-@pytest.mark.parametrize("spelling", [20240331, "20240331"])
-def test_a_date_in_digits_is_that_date(spelling):
-    assert PRICES.row({"at": spelling}).time == PRICES.row({"at": "2024-03-31"}).time
+@pytest.mark.parametrize(
+    ("flag", "kept"), [({"key": "label"}, {"label": "EMI"}), ({"ignore": ["label"]}, {})]
+)
+def test_a_column_called_label_makes_no_label_of_a_row_that_waits(flag, kept):
+    decoder = Decoder("classification", "hit", **flag)
+    event = decode(decoder, {"id": "a1", "label": "EMI", "x": 1})
+    assert (event.features, event.label) == (kept | {"x": 1}, None)
+    assert decode(decoder, {"id": "a1", "label": "yes"}) == Event(None, "yes", "a1")
+
+
+@pytest.mark.parametrize("form", [int, str])
+@pytest.mark.parametrize(("digits", "clock"), [("", "00:00"), ("0805", "08:05"), ("080509", "08:05:09")])
+def test_a_date_in_digits_is_that_date(form, digits, clock):
+    spelled, iso = form(f"20240331{digits}"), f"2024-03-31 {clock}"
+    assert PRICES.row({"at": spelled}).time == PRICES.row({"at": iso}).time
 
 
 def test_an_offset_whose_plus_a_url_has_lost_is_named():
