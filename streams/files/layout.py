@@ -26,6 +26,9 @@ _ROWS_COMPARED = 10
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 FOOTER_ROWS = 5
 
+# The default is lower, and would refuse a row for a long cell even in a column that is ignored.
+csv.field_size_limit(MAX_EVENT_BYTES)
+
 
 class Undecodable(BadEvent):
     pass

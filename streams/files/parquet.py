@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -50,6 +51,11 @@ def _as_json(column: pa.Array) -> pa.Array:
         return pa.MapArray.from_arrays(column.offsets, keys, items)
     if types.is_list(kind) or types.is_large_list(kind):
         return type(column).from_arrays(column.offsets, _as_json(column.values))
+    if types.is_decimal(kind):  # Whole numbers stay exact, as they may be ids.
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+        if not kind.scale:
+            return column.cast(pa.string())
     if types.is_decimal(kind) or types.is_float32(kind):  # Through text, 0.1 stays 0.1.
         return column.cast(pa.string()).cast(pa.float64())
     if types.is_timestamp(kind):  # Without its zone, it is in UTC.

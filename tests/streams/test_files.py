@@ -41,7 +41,7 @@ def test_columns_are_numbers_or_text(tmp_path):
         (b'"2,0,2', "check its quotes"),
         (b'"2" inch,0,2', "check its quotes"),
         (b"\xff,0,2", "not utf-8 text; give its --encoding"),
-        (b"x" * 200_000 + b",0,2", "field limit"),
+        (b"x" * 1_000_001 + b",0,2", "field limit"),
     ],
     ids=lambda value: str(value)[:20],
 )

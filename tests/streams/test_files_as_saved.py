@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streams.errors import BadFile
+from streams.events import Decoder, Event
 from streams.files import open_events
 from streams.limits import MAX_FEATURES, MAX_TEXT_LENGTH
 from streams.values import number
@@ -240,6 +241,24 @@ def test_parquet_types_mean_what_their_text_means(path, pack):
         "2024-01-31T09:05+01:00,31 Jan 2024,19.99,0.1,Oslo,abc,60,2.5,2020-01-01,1,1.5,1\n"
     )
     assert read(path, pack(stored.getvalue()), time="at") == read(path, text, time="at")
+
+
+@pytest.mark.parametrize(("first", "scale"), [(2**60, 0), (2**60, 10), (10**25, 0)])
+def test_long_ids_that_parquet_stores_as_decimals_stay_apart(path, first, scale):
+    ids = [first + 1, first + 2]
+    pq.write_table(pa.table({"id": pa.array(map(Decimal, ids), pa.decimal128(38, scale)), "y": [1, 2]}), path)
+    assert [int(fields["id"]) for fields in open_events(path, "y").objects()] == ids
+
+
+def test_a_table_of_ids_and_labels_holds_labels_and_no_rows(path):
+    path.write_text("id,y\na,1\n")
+    (fields,) = open_events(path, "y").objects()
+    assert Decoder("regression").read(fields) == Event(None, 1, "a")
+
+
+def test_a_long_cell_in_an_ignored_column_spoils_no_row(path):
+    content = 'x,note,y\n1,"' + "a line\n" * 30_000 + '",2\n'
+    assert read(path, content, ignore=("note",)) == ([({"x": 1}, 2, None)], [])
 
 
 @pytest.mark.parametrize(
