@@ -3,6 +3,7 @@
 import asyncio
 from http import HTTPStatus
 
+import httptools
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -27,7 +28,12 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+        while True:
+            try:
+                super().data_received(data)
+                break
+            except httptools.HttpParserUpgrade as offer:
+                data = self._decline_upgrade() + data[offer.args[0] :]
         request = self.cycle
         in_head = request is None or request.scope is not self.scope
         # What arrives after the answer is the rest of a refused body, which uvicorn discards.
@@ -41,6 +47,22 @@ class Connection(HttpToolsProtocol):
                 self._refuse(414, _LONG_URL)
             elif self._head_bytes > MAX_HEAD_BYTES:
                 self._refuse(431, f"the headers are over {MAX_HEAD_BYTES >> 20} MiB")
+
+    def _should_upgrade(self) -> bool:
+        """Uvicorn then leaves alone a request with `Upgrade`, where it would answer it without its body."""
+        return self.parser.get_method() != b"CONNECT"
+
+    def handle_websocket_upgrade(self) -> None:
+        raise  # the parser's error, which says where the head ended
+
+    def _decline_upgrade(self) -> bytes:
+        """The head without its offer, to be parsed again. Java's HTTP client offers HTTP/2 by default."""
+        line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.scope["http_version"].encode())
+        headers = (b"%b: %b" % header for header in self.headers if header[0] != b"upgrade")
+        # After `Connection: close`, the old one would read no more.
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+        return b"\r\n".join([line, *headers, b"", b""])
 
     def send_400_response(self, msg: str) -> None:
         if len(self.url) > MAX_URL_BYTES:

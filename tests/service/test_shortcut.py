@@ -11,6 +11,7 @@ import pytest
 import uvicorn
 from hypothesis import given
 from hypothesis import strategies as st
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from uvicorn.server import ServerState
 
@@ -45,10 +46,11 @@ def latencies(tmp_path):
 class Wire(asyncio.Transport):
     """A client's end, so that a test decides what arrives in one turn of the loop."""
 
-    def __init__(self, routes):
+    def __init__(self, routes, app=None):
         super().__init__()
         self.received, self.closed = b"", False
-        config = uvicorn.Config(JSONResponse({}, PASSED_ON), interface="asgi3", log_config=None, ws="none")
+        app = app or JSONResponse({}, PASSED_ON)
+        config = uvicorn.Config(app, interface="asgi3", log_config=None, ws="none")
         self.connection = Shortcut(routes, config=config, server_state=ServerState(), app_state={})
         self.connection.connection_made(self)
 
@@ -141,6 +143,31 @@ def test_pipelined_queries_are_answered_in_order(worker, connect):
 
     one, two, three, four = (alone(worker, f"x={x}") for x in range(1, 5))
     assert asyncio.run(run()) == [one, PASSED_ON, two, three, PASSED_ON, four]
+
+
+async def echo(scope, receive, send):
+    await JSONResponse((await Request(scope, receive).body()).decode())(scope, receive, send)
+
+
+@pytest.mark.parametrize("step", [1, 1_000])
+def test_an_offer_of_http_2_is_declined_and_its_body_is_read(worker, connect, step, caplog):
+    """Java's HTTP client makes this offer by default."""
+    offer = "HTTP/1.1\r\nupgrade: h2c\r\nconnection: Upgrade"
+    stream = (
+        f"POST /events {offer}\r\ncontent-length: 3\r\n\r\none"
+        f"GET /predict?x=1 {offer}\r\n\r\n"
+        f"POST /events {offer}, close\r\ntransfer-encoding: chunked\r\n\r\n3\r\ntwo\r\n0\r\n\r\n"
+    ).encode()
+
+    async def run():
+        wire = connect(echo)
+        for start in range(0, len(stream), step):
+            wire.connection.data_received(stream[start : start + step])
+        await turns()
+        return wire.answers()
+
+    assert asyncio.run(run()) == ["one", alone(worker, "x=1"), "two"]
+    assert not caplog.text
 
 
 def test_connections_end_as_they_should(worker, connect):
