@@ -41,7 +41,8 @@ class HotRoutes:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        methods = self._routes.get(scope["path"]) if scope["type"] == "http" else None
+        route = scope["path"].removeprefix(scope.get("root_path", ""))
+        methods = self._routes.get(route)
         if methods is None:
             await self._app(scope, receive, send)
             return
@@ -49,7 +50,7 @@ class HotRoutes:
         headers = [(b"content-type", b"application/json")]
         try:
             if scope["method"] not in methods:
-                reason = f"{scope['path']} takes {' or '.join(methods)}"
+                reason = f"{route} takes {' or '.join(methods)}"
                 raise Refusal(405, reason, {"allow": ", ".join(methods)})
             status, answer = await methods[scope["method"]](scope, receive)
         except Refusal as refusal:
@@ -63,7 +64,7 @@ class HotRoutes:
         headers.append((b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
-        self._latencies.observe(scope["path"], status, time.perf_counter() - start)
+        self._latencies.observe(route, status, time.perf_counter() - start)
 
     async def _predict_query(self, scope: Scope, receive: Receive) -> tuple[int, object]:
         record = parse_query(scope["query_string"])

@@ -17,6 +17,7 @@ from service.folder import DataFolder
 from service.limits import EXIT_SECONDS, LEARNER_SECONDS
 from service.logs import start_logging
 from service.settings import ServeSettings
+from service.settings.models import ListedSettings
 from service.supervisor import Supervisor, make_room_for_socket
 from service.suspects import condemned
 
@@ -30,6 +31,8 @@ _WORKER_SECONDS = EXIT_SECONDS - LEARNER_SECONDS - 0.5
 def serve(*models: ServeSettings) -> None:
     """Serve until SIGTERM or Ctrl-C, then checkpoint. All the models have the same HTTP settings."""
     settings = models[0]
+    for model in models:
+        _check_folder(model)
     for model in filter(lambda model: model.automl, models):
         from service.searching import search_method  # only now, as it takes seconds
 
@@ -45,6 +48,18 @@ def serve(*models: ServeSettings) -> None:
         data = settings.data_dir if len(models) == 1 else settings.data_dir.parent
         print(f"Starting on http://{host}:{settings.port} with data in {data}", file=sys.stderr)
         run_service(models, listener, "Started: it takes events now.\n")
+
+
+def _check_folder(model: ServeSettings) -> None:
+    """Adding or removing a model's table moves its folder, and it would start cold beside its old one."""
+    own = model.data_dir
+    other = own.parent if isinstance(model, ListedSettings) else own / model.name
+    with suppress(OSError):  # A folder that cannot be used is named when it is locked.
+        if DataFolder(other).join.exists() and not DataFolder(own).join.exists():
+            raise UserError(
+                f"{other} holds a model, but with these settings the data of {model.name} is in {own}; "
+                "move its files to the folder of the model that they belong to, or change --data-dir"
+            )
 
 
 def listen(host: str, port: int, shared: bool = False) -> socket.socket:
@@ -74,7 +89,7 @@ def run_service(models: Sequence[ServeSettings], listener: socket.socket, starte
         ]
         for supervisor in (*learners, *workers):
             supervisor.start()
-        threading.Thread(target=_announce, args=(models, started), daemon=True).start()
+        threading.Thread(target=_announce, args=(models, learners, started), daemon=True).start()
         failure = _watch(learners, workers, closing)
         closing.set()
         for own in listeners:
@@ -124,9 +139,11 @@ def _listeners(first: socket.socket, count: int, resources: ExitStack) -> list[s
     return [resources.enter_context(listen(host, port, shared=True)) for _ in range(count)]
 
 
-def _announce(models: Sequence[ServeSettings], text: str) -> None:
-    folders = [DataFolder(model.data_dir) for model in models]
-    while not all((folder.snapshots / "manifest").exists() for folder in folders):
+def _announce(models: Sequence[ServeSettings], learners: list[Supervisor], text: str) -> None:
+    """Once every model has started, but for those that have failed."""
+    manifests = [DataFolder(model.data_dir).snapshots / "manifest" for model in models]
+    pairs = list(zip(manifests, learners, strict=True))
+    while {path.exists() for path, learner in pairs if not learner.vitals.failure} != {True}:
         time.sleep(_WATCH_SECONDS)
     sys.stderr.write(text)
 

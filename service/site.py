@@ -36,9 +36,9 @@ class Site:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path, app = scope["path"], self._index
         if path.startswith(_PREFIX):
-            name, slash, rest = path.removeprefix(_PREFIX).partition("/")
+            name, slash, _ = path.removeprefix(_PREFIX).partition("/")
             if slash and name in self._apps:
-                app, scope["root_path"], scope["path"] = self._apps[name], _PREFIX + name, "/" + rest
+                app, scope["root_path"] = self._apps[name], _PREFIX + name
         elif path == "/v2" or path.startswith("/v2/"):
             app = self._inference
         elif self._plain and (path == "/predict" or (len(self._apps) == 1 and path != "/models")):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 from contextlib import ExitStack
 from functools import partial
@@ -17,8 +18,10 @@ from service.errors import UserError
 from service.guard import Guard
 from service.http_worker import _exporter
 from service.learner import Learner
+from service.settings import ServeSettings
 from service.settings.models import load_models
 from service.site import Site
+from tests.kafka.broker import free_ports
 from tests.service.harness import eventually, linear_events
 
 FILE = """
@@ -70,6 +73,10 @@ def test_each_model_has_its_own_routes_metrics_and_failures(command, tmp_path):
         assert (lost := http.get(path)).status_code == 404 and "up, down, sign" in lost.json()["detail"]
     for path in ("/", "/readyz", "/models/up", "/models/up/docs", "/models/up/incidents"):
         assert http.get(path, follow_redirects=True).status_code == 200, path
+    parts = re.findall(r'(?:href|src)="(.*?)"', http.get("/models/up/docs").text)
+    assert {http.get(part).status_code for part in parts} == {200}
+    assert http.get("/models/down/status/", follow_redirects=True).json()["events_learned"] == 200
+    eventually(lambda: "Started" in service.output())
 
     before = answers()
     os.kill(http.get("/models/up/status").json()["learner"]["pid"], signal.SIGKILL)
@@ -163,6 +170,19 @@ def test_a_follower_that_cannot_reach_kafka_says_why_and_holds_up_no_other_model
             assert "the broker refused the password" in get(route).text
         mirror.refresh()
         assert get("/models/down/status").json() == {"detail": "the learner is starting"}
+
+
+@pytest.mark.parametrize(("tables", "held"), [("[models.default]\n[models.b]", ""), ("", "default")])
+def test_adding_or_removing_tables_is_no_silent_cold_start(tables, held, tmp_path, monkeypatch, capsys):
+    data, config = tmp_path / "data", tmp_path / "models.toml"
+    config.write_text(f'task = "regression"\ndata_dir = "{data}"\nport = {free_ports(1)[0]}\n{tables}')
+    (data / held).mkdir(parents=True)
+    with ExitStack() as resources:
+        Learner(ServeSettings(task="regression", data_dir=data / held, search=False), resources).start()
+    monkeypatch.setattr("service.serve.run_service", Mock())
+    with pytest.raises(SystemExit) as stop:
+        main(["serve", "--config", str(config)])
+    assert stop.value.code == 1 and f"{data / held} holds a model" in capsys.readouterr().err
 
 
 def test_a_models_table_beats_what_is_shared_and_only_picks_some(tmp_path):
