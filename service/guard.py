@@ -13,7 +13,7 @@ READING_METHODS = ("GET", "HEAD", "OPTIONS")
 """A request by any other method must pass the guard, so a new route is guarded without asking."""
 
 # Over plain HTTP a browser sends Sec-Fetch-Site to these names alone, and no DNS answer can fake them.
-_LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 
 
 class Guard:
@@ -47,7 +47,7 @@ def _digest(token: bytes) -> bytes:
 
 def _refuse_web_pages(headers: dict[bytes, bytes]) -> None:
     host = headers.get(b"host", b"localhost")
-    if not _LOOPBACK_HOST.fullmatch(host):
+    if not LOOPBACK_HOST.fullmatch(host):
         raise Refusal(
             403,
             "a service without a token is taught only as localhost, 127.0.0.1 or [::1]; "

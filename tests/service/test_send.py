@@ -129,6 +129,30 @@ def test_a_bad_url_and_an_empty_file_are_named(service, tmp_path):
         send_text(tmp_path, "x,y\n", url=service.url)
 
 
+def test_a_malformed_url_is_refused_before_anything_is_sent(service, tmp_path):
+    host, _, port = service.url.rpartition(":")
+    for url in (f"{host}:{int(port) + 2**16}", f"{host}:port", f"{service.url}?a=1", "http://"):
+        with pytest.raises(UserError, match="--url must"):
+            send_text(tmp_path, "x,y\n1,2\n", url=url)
+    assert not service.requests
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_this_machines_service_is_not_called_through_a_proxy(service, tmp_path, monkeypatch, scheme):
+    for name in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(name, f"{scheme}://127.0.0.1:{free_ports(1)[0]}")
+    monkeypatch.setenv("no_proxy", "")
+    send_text(tmp_path, "x,y\n1,2\n", url=service.url)
+    assert len(service.requests) == 1
+
+
+def test_a_proxy_that_cannot_be_used_is_named(service, tmp_path, monkeypatch):
+    monkeypatch.setenv("https_proxy", "gopher://127.0.0.1")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(UserError, match="proxy or certificate variables"):
+        send_text(tmp_path, "x,y\n1,2\n", url=service.url.replace("http", "https"))
+
+
 def test_rows_reach_a_topic_in_order(kafka, tmp_path):
     topic = kafka.create_topic()
     send_text(
