@@ -1,14 +1,16 @@
 """The routes that tell what happened to the model, and those that control it."""
 
 import asyncio
+import re
 import time
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Request, Response
 
 from ensemble import Command
 from ensemble.commands import rollback_target
+from service.bodies import Bodies
 from service.commands import encode_command
 from service.refusal import Refusal
 from service.schema import refusal_response
@@ -16,6 +18,8 @@ from service.story import Story
 from service.worker import Worker
 
 _WAIT_SECONDS, _WATCH_SECONDS = 3.0, 0.02
+_ROLLBACK_QUERY = re.compile(r"(?:version=(\d{1,10}))?")
+_VERSION = {"name": "version", "in": "query", "schema": {"type": "integer", "minimum": 1}}
 
 
 def json_response(content: object, status: int = 200) -> Response:
@@ -28,7 +32,7 @@ def model_routes(worker: Worker) -> APIRouter:
         409: refusal_response("The command cannot be met."),
         429: refusal_response("The learner is too far behind."),
     }
-    control = {"status_code": 202, "responses": refusals}
+    control, bodies = {"status_code": 202, "responses": refusals}, Bodies()
 
     async def send(command: Command) -> Response:
         """Gives the learner a moment, so that the caller usually sees the effect at once."""
@@ -70,11 +74,21 @@ def model_routes(worker: Worker) -> APIRouter:
         """Allow promotions again. The last search's winner starts its trial."""
         return await send(Command("unfreeze"))
 
-    @router.post("/model/rollback", **control)  # type: ignore[arg-type]
-    async def rollback(version: Annotated[int | None, Query(ge=1, lt=2**31)] = None) -> Response:
+    @router.post(
+        "/model/rollback",
+        status_code=202,
+        responses={**refusals, 422: refusal_response("The version is not given as ?version=N.")},
+        openapi_extra={"parameters": [_VERSION]},
+    )
+    async def rollback(request: Request) -> Response:
         """Go back to a version's genome, refitted on the latest labels. Without one, to the previous."""
+        # A version that was named in another way would be taken for none, and the wrong ensemble serve.
+        query = _ROLLBACK_QUERY.fullmatch(request.url.query)
+        async with bodies.read(request.scope, request.receive) as body:
+            if not query or body.strip() not in (b"", b"{}"):
+                raise Refusal(422, "a rollback takes only ?version=N, with a number from /model/versions")
         try:
-            target = rollback_target(worker.story().versions, version)
+            target = rollback_target(worker.story().versions, int(query[1]) if query[1] else None)
         except ValueError as error:
             raise Refusal(409, str(error)) from None
         return await send(Command("rollback", target.version))

@@ -63,6 +63,9 @@ def test_an_operator_reads_incidents_and_controls_the_model(serve, kafka, capsys
     number = service.learned(3000)["version"]
     assert f"Version {number} (default, serving)" in surefoot("versions")
     surefoot("freeze")
+    for wrong in ({"params": {"to": 1}}, {"json": {"version": 1}}, {"params": {"version": ""}}):
+        refusal = service.http.post("/model/rollback", **wrong)
+        assert refusal.status_code == 422 and "?version=N" in refusal.json()["detail"]
     surefoot("rollback", "--to", "1")
     service.until(lambda status: status["version"] == number + 1)
     first, *_, last = json.loads(surefoot("versions", "--json"))
