@@ -68,7 +68,8 @@ def inference_app(exporters: Mapping[str, Metrics], guard: Guard, check_ready: C
     async def describe(request: Request) -> Response:
         model = model_of(request)
         snapshot = model.worker.served().snapshot
-        tensors = {"inputs": inputs_of(snapshot, model.worker.time_field), "outputs": outputs_of(snapshot)}
+        inputs, outputs = inputs_of(snapshot, model.worker.time_field), outputs_of(snapshot.classes)
+        tensors = {"inputs": inputs, "outputs": outputs}
         return json_response({"name": model.model, "versions": [VERSION], "platform": "surefoot", **tensors})
 
     async def model_ready(request: Request) -> Response:

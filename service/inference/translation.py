@@ -26,14 +26,14 @@ def inputs_of(snapshot: Snapshot, time: str | None) -> list[Tensor]:
     return [Tensor(name, "BYTES" if name in texts else "FP64", [-1]) for name in names]
 
 
-def outputs_of(snapshot: Snapshot) -> list[Tensor]:
-    if snapshot.classes is None:
+def outputs_of(classes: Sequence[Label] | None) -> list[Tensor]:
+    if classes is None:
         return [Tensor("prediction", "FP64", [-1]), Tensor("interval", "FP64", [-1, 2])]
     # As JSON text, since a parameter cannot be a list.
-    classes = {"classes": msgspec.json.encode(snapshot.classes).decode()}
+    order = {"classes": msgspec.json.encode(classes).decode()}
     return [
-        Tensor("prediction", _datatype(snapshot.classes), [-1]),
-        Tensor("probabilities", "FP64", [-1, len(snapshot.classes)], parameters=classes),
+        Tensor("prediction", _datatype(classes), [-1]),
+        Tensor("probabilities", "FP64", [-1, len(classes)], parameters=order),
     ]
 
 
@@ -60,14 +60,17 @@ def records_of(request: Inference, snapshot: Snapshot, time: str | None) -> list
 
 def answer_tensors(request: Inference, snapshot: Snapshot, answers: Sequence[Prediction]) -> list[Tensor]:
     """The requested outputs. A pandas request gets a tensor for each column, as a data frame needs."""
-    prediction, spread = outputs_of(snapshot)
+    labels = snapshot.classes
+    if labels and answers:  # The snapshot may be newer than the one that answered, and have a further class.
+        labels = tuple(label for label in labels if class_name(label) in (answers[0].probabilities or ()))
+    prediction, spread = outputs_of(labels)
     points = [answer.prediction for answer in answers]
     prediction.data = list(map(class_name, points)) if prediction.datatype == "BYTES" else list(points)
     rows: list[tuple[float | None, ...]]
-    if snapshot.classes is None:
+    if labels is None:
         names, rows = ["lower", "upper"], [answer.interval or (None, None) for answer in answers]
     else:
-        classes = list(map(class_name, snapshot.classes))
+        classes = list(map(class_name, labels))
         names = [f"p_{name}" for name in classes]
         rows = [tuple((answer.probabilities or {}).get(name) for name in classes) for answer in answers]
     spread.data = [value for row in rows for value in row]

@@ -1,7 +1,7 @@
 """The Open Inference Protocol, through Triton's public client and as other clients write it."""
 
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -10,7 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from service.inference.routes import _score
+from service.settings import ServeSettings
 from tests.service.harness import Service, eventually, linear_events
+from tests.service.test_alerts import in_process
 from tests.service.test_many_models import by_model, samples
 
 TOKEN = {"authorization": f"Bearer {'t' * 16}"}
@@ -148,6 +151,24 @@ def test_a_data_frame_gets_columns(service):
         "upper": [row["interval"][1] for row in expected],
     }
     assert answer.json()["parameters"]["unknown"] == "new"
+
+
+def test_a_class_that_is_learned_during_a_request_leaves_no_hole_in_its_answer(tmp_path, monkeypatch):
+    with ExitStack() as resources:
+        model = ServeSettings(task="classification", data_dir=tmp_path, search=False)
+        _, learn, worker = in_process(model, resources)
+        learn(event | {"label": int(event["label"] > 0)} for event in linear_events(100))
+        predict = worker.predict
+
+        def slowly(*arguments, **options):
+            scored = predict(*arguments, **options)
+            learn([{"features": {"x": 1}, "label": "new"}])
+            return scored
+
+        monkeypatch.setattr(worker, "predict", slowly)
+        _, response = _score("default", worker, json.dumps({"inputs": [tensor("x", [1])]}).encode(), None)
+    prediction, probabilities = json.loads(response.body)["outputs"]
+    assert prediction["data"] == [1] and None not in probabilities["data"]
 
 
 def test_only_rows_with_ids_need_the_token_and_requests_are_counted(service):
