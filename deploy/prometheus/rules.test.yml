@@ -144,6 +144,23 @@ tests:
         exp_samples:
           - {labels: '{alertname="SurefootLearnerStalled", model="default"}', value: 1}
 
+  - name: one of several models never starts, though it is tried again and again
+    interval: 1m
+    input_series:
+      - series: surefoot_learner_up{job="surefoot", instance="a", model="broken"}
+        values: 0 0 1 0 0 1 0 0 1 0
+      - series: surefoot_learner_up{job="surefoot", instance="a", model="default"}
+        values: 1x9
+      - series: surefoot_learner_heartbeat_timestamp_seconds{job="surefoot", instance="a", model="default"}
+        values: _ _ 120+60x7
+    promql_expr_test:
+      - expr: count by (alertname, model) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+      - expr: count by (alertname, model) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="SurefootLearnerStalled", model="broken"}', value: 1}
+
   - name: records wait and none is read
     interval: 1m
     input_series:

@@ -58,11 +58,12 @@ groups:
         expr: |
           time() - max by (job, model) (surefoot_learner_heartbeat_timestamp_seconds) > 120
           or (model:surefoot_lag_events:sum > 0 and max by (job, model) (changes(surefoot_records_read_total[5m])) == 0)
+          or max by (job, model) (surefoot_learner_up unless on (job, model) surefoot_learner_heartbeat_timestamp_seconds)
         for: 5m
         labels:
           severity: critical
         annotations:
-          summary: The learner has stopped, so predictions come from an ageing model.
+          summary: The learner has stopped or cannot start, so predictions come from an ageing model or none.
           runbook_url: docs/runbook.md#surefootlearnerstalled
 
       - alert: SurefootReplicaStale

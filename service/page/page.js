@@ -2,6 +2,7 @@
 
 const REFRESH_MS = 1500;
 const PATIENCE_MS = 5000;
+const SILENCE_SECONDS = 120;
 const SIGNS = { good: "✓", warn: "!", bad: "▲", busy: "…" };
 const ORIGINS = { default: "Default", promotion: "Promoted", rollback: "Rolled back" };
 const chart = new Chart(byId("chart"));
@@ -19,7 +20,7 @@ function underWay(status) {
 // The gravest comes first.
 function liveHeadline({ status, story }) {
   const format = errorFormat(status);
-  const { incident, error, baseline_error: baseline, features_never_sent: unsent } = status;
+  const { incident, error, learner, baseline_error: baseline, features_never_sent: unsent, snapshot_age_seconds: age } = status;
   const errors = error == null
     ? "No prediction has met its label yet."
     : `The recent error is ${format(error)}, against the baseline's ${format(baseline)}.`;
@@ -29,7 +30,10 @@ function liveHeadline({ status, story }) {
   const stillHigh = last?.state === "unrecovered" && error > 1.3 * last.error_before;
   const lines = present([[
     status.source.outage && ["bad", "An outage has stopped the learning", sentence(status.source.outage)],
-    !status.learner.pid && ["bad", "The learner is restarting", "Events wait in the log meanwhile."],
+    !learner.pid && (learner.failure
+      ? ["bad", "The learner has failed", sentence(learner.failure)]
+      : ["bad", "The learner is restarting", "Events wait in the log meanwhile."]),
+    age > SILENCE_SECONDS && ["bad", `The learner has not reported for ${duration(age)}`, "The model that answers, and the figures below, are that old."],
     status.not_ready && ["busy", "Not ready to predict", sentence(status.not_ready)],
     incident && ["bad", `Incident ${incident.id} is open`, `${cause} ${errors}${underWay(status)}`],
     stillHigh && ["warn", `The error has stayed higher since incident ${last.id}`, errors],

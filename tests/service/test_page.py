@@ -166,3 +166,8 @@ def test_the_live_page_follows_the_service(visit, tmp_path):
         story["status"]["source"]["outage"] = "no broker answers"
         page.route("**/story", lambda route: route.fulfill(json=story))
         expect(headline.locator(".card").first).to_contain_text("outage has stopped the learningNo broker")
+
+        story["status"]["snapshot_age_seconds"] = 300
+        story["status"]["learner"] |= {"pid": None, "failure": "the disk is full"}
+        expect(headline).to_contain_text("The learner has failedThe disk is full.")
+        expect(headline).to_contain_text("The learner has not reported for 5 minutes")
