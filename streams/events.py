@@ -164,7 +164,7 @@ class Decoder:
     def _flat(self, row: dict[str, Any]) -> Event:
         id_ = self._take_id(row)
         label = parse_label(_take(row, self._label), self.task)
-        event = self._event(row, label, id_)
+        event = self._event(row, label, None if label is not None and self.id in self.ignore else id_)
         return event if _has_row(event) else Event(None, label, id_)
 
     def _nested(self, fields: dict[str, Any]) -> Event:

@@ -23,7 +23,7 @@ _WRITTEN = re.compile(
 )
 _NUMBERED = {"day": "%d %m %Y", "month": "%m %d %Y", "year": "%Y %m %d"}
 _NAMED = "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"
-_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 def written_date(text: str) -> dict[str, datetime]:

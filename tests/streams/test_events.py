@@ -177,6 +177,13 @@ def test_a_key_called_id_is_no_events_id(target):
     assert decode(decoder, {"id": "a1", "label": 3}) == Event(None, 3, "a1")
 
 
+def test_an_ignored_id_names_no_labelled_row_but_still_joins():
+    decoder = Decoder("regression", "sold", ignore=["id"])
+    assert decode(decoder, {"id": "s1", "x": 1, "sold": 3}) == Event({"x": 1}, 3)
+    assert decode(decoder, {"id": "a1", "x": 1}) == Event({"x": 1}, None, "a1")
+    assert decode(decoder, {"id": "a1", "sold": 3}) == Event(None, 3, "a1")
+
+
 @pytest.mark.parametrize(
     ("flag", "kept"), [({"key": "label"}, {"label": "EMI"}), ({"ignore": ["label"]}, {})]
 )

@@ -166,6 +166,18 @@ def test_dates_in_any_spelling(path, cell):
     assert times(path, cell) == [MORNING]
 
 
+@pytest.mark.parametrize(
+    ("digits", "meant"),
+    [
+        (["202412", "202501"], ["2024-12-01", "2025-01-01"]),
+        (["2024123123", "2025010100"], ["2024-12-31T23:00", "2025-01-01T00:00"]),
+        (["202412", "202413"], ["1970-01-03T08:13:32", "1970-01-03T08:13:33"]),
+    ],
+)
+def test_months_and_hours_in_digits_are_dates_if_all_of_them_fit(path, digits, meant):
+    assert times(path, *digits) == times(path, *meant)
+
+
 @settings(derandomize=True, max_examples=60)
 @given(
     st.lists(st.dates(date(1970, 1, 1), date(2060, 1, 1)), min_size=1, max_size=4),
