@@ -13,6 +13,7 @@ from ensemble.commands import rollback_target
 from service.bodies import Bodies
 from service.commands import encode_command
 from service.refusal import Refusal
+from service.report import Report
 from service.schema import refusal_response
 from service.story import Story
 from service.worker import Worker
@@ -36,16 +37,16 @@ def model_routes(worker: Worker) -> APIRouter:
 
     async def send(command: Command) -> Response:
         """Gives the learner a moment, so that the caller usually sees the effect at once."""
-        before, deadline = worker.served().report.totals.commands, time.monotonic() + _WAIT_SECONDS
+        before, deadline = worker.served().report, time.monotonic() + _WAIT_SECONDS
         await asyncio.to_thread(worker.append, [encode_command(command)], [None], False)
-        while (report := worker.served().report).totals.commands == before and time.monotonic() < deadline:
+        while not _obeyed(command, before, report := worker.served().report) and time.monotonic() < deadline:
             await asyncio.sleep(_WATCH_SECONDS)
         state = {
             "version": report.model.version,
             "frozen": report.model.frozen,
             "searching": report.model.searching,
         }
-        return json_response({"obeyed": report.totals.commands > before, **state}, 202)
+        return json_response({"obeyed": _obeyed(command, before, report), **state}, 202)
 
     @router.get("/incidents")
     async def incidents() -> Response:
@@ -94,6 +95,16 @@ def model_routes(worker: Worker) -> APIRouter:
         return await send(Command("rollback", target.version))
 
     return router
+
+
+def _obeyed(command: Command, before: Report, now: Report) -> bool:
+    """The count alone does not tell: the learner may have reached only an earlier command."""
+    effects = {
+        "freeze": now.model.frozen,
+        "unfreeze": not now.model.frozen,
+        "rollback": now.model.rollbacks > before.model.rollbacks,
+    }
+    return now.totals.commands > before.totals.commands and effects.get(command.action, True)
 
 
 def _listed(story: Story) -> list[dict[str, Any]]:

@@ -1,14 +1,25 @@
 """Incidents and control, through the command line, a real service and a real broker."""
 
+import asyncio
 import json
 import random
 import signal
+from contextlib import ExitStack
+from unittest.mock import AsyncMock
 
+import httpx
 import pytest
 
+from ensemble import Command
+from service.api import create_app
 from service.cli import main
+from service.commands import encode_command
+from service.guard import Guard
+from service.metrics import Metrics
+from service.settings import ServeSettings
 from tests.kafka.broker import free_ports
 from tests.service.harness import linear_events
+from tests.service.test_alerts import in_process
 from tests.service.test_kafka import read
 
 TOKEN = "t" * 16
@@ -75,6 +86,20 @@ def test_an_operator_reads_incidents_and_controls_the_model(serve, kafka, capsys
     assert "Promotions are frozen" in surefoot("search")
     service.send(event | {"label": event["features"]["x"] > 0} for event in linear_events(2000))
     service.until(lambda status: status["searches"])
+
+
+def test_a_command_is_not_called_obeyed_when_an_earlier_one_is(tmp_path, monkeypatch):
+    with ExitStack() as resources:
+        settings = ServeSettings(task="regression", data_dir=tmp_path, search=False)
+        _, learn, worker = in_process(settings, resources)
+        learn(linear_events(1))
+        worker._writer.append([encode_command(Command("freeze"))], [None])
+        # The learner reaches the freeze, but not yet what follows it.
+        monkeypatch.setattr(asyncio, "to_thread", AsyncMock(side_effect=lambda *_: learn([])))
+        monkeypatch.setattr("service.model_routes._WAIT_SECONDS", 0)
+        transport = httpx.ASGITransport(create_app(Metrics(worker, None), Guard(None)))
+        answer = asyncio.run(httpx.AsyncClient(transport=transport).post("http://localhost/model/unfreeze"))
+    assert answer.json() == {"obeyed": False, "version": 1, "frozen": True, "searching": False}
 
 
 def test_a_command_calls_the_port_of_its_settings_file(tmp_path, capsys):
