@@ -11,6 +11,7 @@ from service.settings.files import FileSettings
 from service.settings.http import ClientSettings, HttpSettings
 from service.settings.kafka import KafkaSettings, TopicSettings
 from service.settings.model import ModelSettings
+from service.settings.values import Names
 
 
 class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings):
@@ -23,8 +24,8 @@ class ServeSettings(HttpSettings, TopicSettings, MessageSettings, ModelSettings)
         pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$",
         description="The model's name, in its routes and its metrics.",
     )
-    only: Annotated[Name | None, Flag("A,B")] = Field(
-        None, description="Of the models in the settings file, run only these on this instance."
+    only: Annotated[Names, Flag("A,B")] = Field(
+        (), description="Of the models in the settings file, run only these on this instance."
     )
     data_dir: Annotated[Path, Flag("DIR")] = Field(
         Path("surefoot-data"), description="The folder for checkpoints, the join and the embedded log."

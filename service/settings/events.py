@@ -4,26 +4,19 @@ from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
-from pydantic_settings import NoDecode
+from pydantic import Field, SecretStr, model_validator
 
 from service.settings.base import Flag, Name, Settings
+from service.settings.values import Names
 
 
 class FieldSettings(Settings):
     """For events and files alike."""
 
     id: Annotated[Name, Flag("NAME")] = Field("id", description="The field that joins a row to its label.")
-    ignore: Annotated[tuple[Name, ...], NoDecode, Flag("A,B")] = Field(
+    ignore: Annotated[Names, Flag("A,B")] = Field(
         (), description="Fields that are never features, with all that is nested in them."
     )
-
-    @field_validator("ignore", mode="before")
-    @classmethod
-    def _split(cls, names: object) -> object:
-        return (
-            [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
-        )
 
 
 class MessageSettings(FieldSettings):

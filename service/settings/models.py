@@ -29,7 +29,7 @@ def load_models(flags: Mapping[str, Any], config: Path | None) -> list[ServeSett
     topics = Counter((m.kafka, topic) for m in models for topic in (m.topic, m.write_topic) if topic)
     if shared := [topic for (_, topic), count in topics.items() if count > 1]:
         raise UserError(f"{config}: two models have the topic {shared[0]}, and each needs its own")
-    wanted = [name.strip() for name in (models[0].only or "").split(",") if name.strip()]
+    wanted = models[0].only
     if unknown := [name for name in wanted if name not in {model.name for model in models}]:
         raise UserError(f"--only: there is no model {unknown[0]!r} in the settings file")
     return [model for model in models if not wanted or model.name in wanted]

@@ -1,4 +1,4 @@
-"""Settings whose text has a form of its own: durations and labels."""
+"""Settings whose text has a form of its own: durations, labels and lists of names."""
 
 import re
 from contextlib import suppress
@@ -6,8 +6,11 @@ from datetime import timedelta
 from typing import Annotated, Any
 
 import msgspec
-from pydantic import PlainValidator
+from pydantic import BeforeValidator, PlainValidator
 from pydantic_core import PydanticCustomError
+from pydantic_settings import NoDecode
+
+from service.settings.base import Name
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "ms": 0.001, "m": 60, "s": 1}
 _PART = rf"(\d{{1,9}}(?:\.\d+)?) ?({'|'.join(_SECONDS)})"
@@ -41,6 +44,10 @@ def _scalar(value: Any) -> bool | int | float | str:
     return value
 
 
+def _split(names: object) -> object:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
 def spelled(duration: timedelta) -> str:
     """In the largest unit that it is a whole number of."""
     seconds = duration.total_seconds()
@@ -51,3 +58,4 @@ def spelled(duration: timedelta) -> str:
 Duration = Annotated[timedelta, PlainValidator(_duration)]
 RowsOrDuration = Annotated[int | timedelta, PlainValidator(_rows_or_duration)]
 Scalar = Annotated[bool | int | float | str, PlainValidator(_scalar)]
+Names = Annotated[tuple[Name, ...], NoDecode, BeforeValidator(_split)]

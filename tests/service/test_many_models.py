@@ -201,6 +201,7 @@ def test_a_models_table_beats_what_is_shared_and_only_picks_some(tmp_path):
         ('[models."../a"]', "name '../a'"),
         ("models = 3", "a table for each model"),
         ('only = "b"\n[models.a]', "no model 'b'"),
+        ('only = ["a", "b"]\n[models.a]', "no model 'b'"),
         ('kafka = "k:1"\ntopic = "t"\n[models.a]\n[models.b]', "two models have the topic t"),
         (
             'kafka = "k:1"\nwrite_topic = "w"\n[models.a]\ntopic = "a"\n[models.b]\ntopic = "b"',
