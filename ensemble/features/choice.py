@@ -34,7 +34,7 @@ def revise(features: Features, history: History, classes: int) -> list[Column]:
         return kept
     if (step := cadence(timeline)) != timeline.cadence:
         timeline.set_cadence(step)
-    series = Series.of(timeline, numbers, 8192, whole_keys=True)
+    series = Series.of(timeline, numbers, 8192, classes, whole_keys=True)
     of_labels = label_history.choose(series.levelled() if features.levels else series, classes, step)
     of_rows = row_history.choose(timeline, numbers, history, classes, of_labels)
     return [*kept, *of_labels, *(column for column in of_rows if column.source in kept)]

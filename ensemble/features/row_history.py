@@ -25,7 +25,7 @@ def choose(
     """The columns that explain what a few trees on the other columns leave unexplained."""
     if history.count < LEAST_ROWS or not timeline.tracked:
         return []
-    series = Series.of(timeline, numbers, ROWS)
+    series = Series.of(timeline, numbers, ROWS, classes)
     known, residuals = _residuals(timeline, series, history, classes)
     if known.sum() < LEAST_ROWS:
         return []

@@ -22,7 +22,9 @@ class Series:
     """How many steps old that label usually was, at most."""
 
     @classmethod
-    def of(cls, timeline: Timeline, numbers: Ints, rows: int, whole_keys: bool = False) -> "Series":
+    def of(
+        cls, timeline: Timeline, numbers: Ints, rows: int, classes: int, whole_keys: bool = False
+    ) -> "Series":
         """The latest of these rows or, with `whole_keys`, the long history of a few keys."""
         links, size = timeline.links, len(timeline.links)
         slots = numbers % size
@@ -34,12 +36,15 @@ class Series:
         keys, steps, latest = (links[slots, part] for part in (line.KEY, line.STEP, line.LATEST))
         held = latest >= max(0, timeline.count - size)
         gaps = (steps - links[latest % size, line.STEP])[held]
+        labels = timeline.cells[:, line.LABEL]
+        if classes:  # under a horizon, it has labels of classes that the model is yet to learn
+            labels = np.where(labels < classes, labels, np.nan)
         return cls(
             slots,
             np.searchsorted(keys, keys),
             steps,
-            timeline.cells[slots, line.LABEL],
-            np.where(held, timeline.cells[latest % size, line.LABEL], np.nan),
+            labels[slots],
+            np.where(held, labels[latest % size], np.nan),
             max(1, int(np.sort(gaps)[int(0.75 * len(gaps))])) if len(gaps) else 1,
         )
 

@@ -69,6 +69,8 @@ def _run(
     for step in range(len(rows)):
         row, label = rows[step], labels[step]
         latest, run, cycle = int(z[row, 0]), min(max(int(z[row, 1]), 1), RUNS) - 1, int(z[row, 2])
+        # Under a horizon a row can read a label that is not learned yet, of a class that has no place here.
+        latest, cycle = latest if latest < width else -1, cycle if cycle < width else -1
         if not math.isnan(label):
             for k in range(width):
                 frequencies[0, k] = frequencies[0, k] * (1 - 0.1 / memory) + (k == label)

@@ -10,6 +10,7 @@ import pytest
 from ensemble import Batch, Engine, Regressor, Rows
 from ensemble.features import levels, timeline
 from ensemble.features.columns import Kind
+from ensemble.forms.sequence import RUNS, Sequence
 from ensemble.state import clone, freeze
 from examples.sales import DAY, HOUR, START, sales
 
@@ -188,3 +189,21 @@ def test_a_key_is_one_series_in_any_letter_case():
     frame = sales(20, DAY, shops=5).assign(shop=lambda f: "Shop" + f.shop.astype(str))
     shouted = frame.assign(shop=frame.shop.where(frame.index % 2 == 0, frame.shop.str.upper()))
     np.testing.assert_array_equal(run(engine(), frame), run(engine(), shouted))
+
+
+@pytest.mark.parametrize("first_new", [66, 258])
+def test_a_new_class_may_be_held_while_the_features_are_chosen(first_new):
+    numbers = np.arange(300)
+    frame = pd.DataFrame({"shop": numbers % 10, "time": START + numbers // 10 * DAY, "sold": np.nan})
+    usual = (numbers % 10 + numbers // 90) % 3
+    labels = np.where((numbers < first_new) | (numbers % 2 == 1), usual, 3 + numbers % 10)
+    model = Engine("classification", key="shop", horizon=DAY)
+    said = model.run(Batch.labelled(rows(frame), labels.tolist())).predictions.values
+    np.testing.assert_allclose(said[20:].sum(axis=1), 1)
+
+
+def test_a_class_that_is_still_held_is_no_class_to_the_sequence_member():
+    form = Sequence(np.ones((2, 2)), np.ones((RUNS + 2, 2)), np.ones((2, 2)), 100.0)
+    z, outputs = np.array([[-1, 1, -1], [2, 1, 2]], np.float32), np.empty((2, 4, 2))
+    form.run(z, np.arange(2), np.full(2, np.nan), outputs, 0)
+    np.testing.assert_array_equal(outputs[0], outputs[1])
