@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from ensemble.arrays import Floats, Ints, kernel, lean_kernel
 from ensemble.forms.maths import kalman_gain, softmax
-from ensemble.losses import loss
+from ensemble.losses import loss, rounding
 from ensemble.tape import Tape
 
 HEADS = ("answer", "slow", "fast", "stacked", "restacked")
@@ -234,7 +234,7 @@ def _run(
         # One wild label counts as a large error, not as the only one.
         cap = (
             100 * totals[LOSS]
-            if totals[LOSS] > 0
+            if totals[LOSS] > rounding(outputs[row, head, 0]) ** 2
             else min(100 * error, 1e6 * (1 + outputs[row, head, 0] ** 2))
         )
         totals[LOSS] += max(0.01, 1 / totals[COUNT]) * (min(error, cap) - totals[LOSS])

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from ensemble.arrays import Floats, Ints, lean_kernel
+from ensemble.losses import rounding
 from ensemble.tape import Tape
 
 COVERAGE = 0.9
@@ -44,6 +45,7 @@ def _run(
         row, answer = rows[step], outputs[rows[step], head, 0]
         if math.isnan(answer):
             continue
+        least = rounding(answer)
         if math.isnan(labels[step]):
             disagreement = 0.0
             for source in inputs:
@@ -54,7 +56,7 @@ def _run(
             # delay the factor could not follow as that allowance fades, so there is none.
             young = min(1.0, 2 * state[WAIT] / max(state[COUNT], 1.0)) ** 2 * (state[WAIT] <= LATE)
             usual = max(state[DISAGREEMENT], young * state[ERROR])
-            unusual = min(disagreement / usual, 20.0) if usual > 0 else 1.0
+            unusual = min(disagreement / usual, 20.0) if usual > least else 1.0
             size = state[ERROR] * (0.4 + 0.6 * unusual)
             if not state[COUNT]:  # members that have seen one label of each key all agree
                 size = max(3 * disagreement, FIRST_SIZE * abs(answer))
@@ -74,9 +76,9 @@ def _run(
             excess = (error > state[FACTOR] * notes[row, note + 2]) - state[MISSES]
             rate, pace = max(0.002, 1 / state[COUNT]), max(0.004, min(0.2, 10 / state[COUNT]))
         state[FACTOR] = max(0.01, min(state[FACTOR] * math.exp(steers * pace * excess), 100.0))
-        cap = 20 * state[ERROR] if state[ERROR] > 0 else 1e3 * (1 + abs(answer))
+        cap = 20 * state[ERROR] if state[ERROR] > least else 1e3 * (1 + abs(answer))
         state[ERROR] += rate * (min(error, cap) - state[ERROR])
         if steers:
             usual, disagreement = state[DISAGREEMENT], notes[row, note + 1]
             first = min(disagreement, state[ERROR])
-            state[DISAGREEMENT] += rate * (min(disagreement, 20 * usual) - usual) if usual > 0 else first
+            state[DISAGREEMENT] += rate * (min(disagreement, 20 * usual) - usual) if usual > least else first

@@ -19,6 +19,12 @@ def loss(outputs: Floats, row: int, head: int, label: float, classify: bool) -> 
 
 
 @lean_kernel
+def rounding(answer: float) -> float:
+    """What is left of an error where labels are constant. It is no measure for the errors that follow."""
+    return 1e-12 * abs(answer) + 1e-50
+
+
+@lean_kernel
 def write_losses(
     outputs: Floats, rows: Ints, labels: Floats, heads: Ints, classify: bool, found: Floats, first: int
 ) -> None:
