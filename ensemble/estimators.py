@@ -13,6 +13,7 @@ from river import base
 from ensemble.batch import Batch, Label, Predictions, Task, Ticket
 from ensemble.concepts import LEAST_ROWS
 from ensemble.engine import Engine
+from ensemble.labels import Labels
 from ensemble.pairing import Content, Pairing, Record, content
 from ensemble.rows import Rows
 from ensemble.searching import Searcher
@@ -21,6 +22,7 @@ from ensemble.status import Status
 QUEUE = 1024
 """Labels wait until the next prediction, or until there are this many. Batching changes no result."""
 _LAST_SECOND = 1e11
+_ABSENT = frozenset({type(pd.NA), type(pd.NaT)})
 
 
 class _Estimator:
@@ -51,7 +53,7 @@ class _Estimator:
             self._engine = Engine(self._task, None, seed, key=key, horizon=label_delay.total_seconds())
         else:
             self._engine = Engine(self._task, label_delay, seed, key=key)
-        self._pairing = Pairing()
+        self._pairing = Pairing(exact=(time, key))
         self._records: list[Record] = []
         self._tickets: list[Ticket] = []
         self._steps: list[int] = []
@@ -73,20 +75,23 @@ class _Estimator:
         return self._engine.status()
 
     def _learn(self, records: Sequence[Record], labels: Sequence[Label | None]) -> None:
-        for row, label in enumerate(labels):
-            try:
-                if not isinstance(label, Hashable):
-                    raise ValueError(f"a label is one value, not {type(label).__name__}")
-                if math.isnan(self._engine.labels.number(label)):
-                    raise ValueError("the label is missing")
-            except ValueError as error:
-                raise ValueError(f"row {row}: {error}" if len(labels) > 1 else str(error)) from None
         # A bad time or key must fail this call, not the later one that runs the queue.
         times, _ = self._times(records), self._keys(records)
         if self._engine.horizon and not np.isfinite(np.array(times, float)).all():
             raise ValueError(f"{self.time}: a row has no time, which a label delay as a duration needs")
+        known = self._engine.labels
+        classes = len(known.classes)
+        for row, label in enumerate(labels):
+            try:
+                if not isinstance(label, Hashable):
+                    raise ValueError(f"a label is one value, not {type(label).__name__}")
+                if math.isnan(known.number(label)):
+                    raise ValueError("the label is missing")
+            except ValueError as error:
+                self._engine.labels = Labels(known.classify, known.classes[:classes])  # less this call's
+                raise ValueError(f"row {row}: {error}" if len(labels) > 1 else str(error)) from None
         self._last = None
-        self._first_labels += map(self._engine.labels.number, labels[: LEAST_ROWS - len(self._first_labels)])
+        self._first_labels += map(known.number, labels[: LEAST_ROWS - len(self._first_labels)])
         for record, label in zip(records, labels, strict=True):
             if ticket := self._pairing.take(content(record)):
                 self._steps.append(~len(self._tickets))
@@ -223,22 +228,24 @@ class Classifier(_Estimator, base.MiniBatchClassifier):
 
 
 def _record(x: object) -> Record:
-    if isinstance(x, dict | Mapping):  # The first is the quick test.
-        return x
     if isinstance(x, pd.Series):
-        return x.astype(object).where(x.notna(), None).to_dict()
-    raise TypeError(f"x is a dictionary of features, not {type(x).__name__}")
+        x = x.to_dict()
+    if not isinstance(x, dict | Mapping):  # The first is the quick test.
+        raise TypeError(f"x is a dictionary of features, not {type(x).__name__}")
+    if _ABSENT.isdisjoint(map(type, x.values())):
+        return x
+    return {name: None if type(value) in _ABSENT else value for name, value in x.items()}
 
 
 def _key(name: str, value: object) -> object:
     if not isinstance(value, Hashable):
         raise ValueError(f"{name}: a key is text or a number, not {type(value).__name__}")
-    return None if value is pd.NA else value
+    return None if value != value or value == "" else value
 
 
 def _seconds(name: str, value: object) -> float | None:
     """A time with no zone is taken as UTC, so that no result depends on the machine."""
-    if value is None or value is pd.NaT or value is pd.NA or value == "":
+    if value is None or value != value or value == "":
         return None
     if isinstance(value, int | float | np.number):
         if abs(float(value)) >= _LAST_SECOND:  # Milliseconds would shrink every delay and season.

@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict, deque
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from ensemble.batch import Ticket
@@ -15,7 +15,9 @@ Content = frozenset[tuple[Any, Any]]
 class Pairing:
     """Rows that have been predicted and not yet learned. Equal rows get their labels in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, exact: Container[Any]) -> None:
+        """`exact` has the features that are no measurements, such as a time: 2% of one is a year."""
+        self._exact = exact
         self._tickets: OrderedDict[int, tuple[Content, Ticket]] = OrderedDict()
         self._numbers: dict[Content, deque[int]] = {}
         self._count = 0
@@ -35,9 +37,14 @@ class Pairing:
         # A pipeline's scaler learns between a row's prediction and its label, and so moves it a little.
         if latest and len(latest) == len(row):
             now = dict(row)
-            if all(name in now and _close(value, now[name]) for name, value in latest):
+            if all(name in now and self._close(name, value, now[name]) for name, value in latest):
                 return self._pop(latest, newest=True)
         return None
+
+    def _close(self, name: object, a: object, b: object) -> bool:
+        if isinstance(a, float) and isinstance(b, float) and name not in self._exact:
+            return math.isclose(a, b, rel_tol=0.02, abs_tol=0.01)
+        return a == b
 
     def _pop(self, row: Content, newest: bool = False) -> Ticket:
         numbers = self._numbers[row]
@@ -48,14 +55,8 @@ class Pairing:
 
 
 def content(record: Record) -> Content:
-    """Equal for equal rows, whatever the order of their features."""
+    """Equal for equal rows, whatever the order of their features and however they spell a missing one."""
     try:
-        return frozenset([item for item in record.items() if item[1] == item[1]])
-    except (TypeError, ValueError):  # a list, an array or pandas' NA
+        return frozenset([item for item in record.items() if item[1] is not None and item[1] == item[1]])
+    except (TypeError, ValueError):  # a list or an array
         return frozenset((name, str(value)) for name, value in record.items())
-
-
-def _close(a: object, b: object) -> bool:
-    if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=0.02, abs_tol=0.01)
-    return a == b

@@ -154,3 +154,36 @@ def test_a_row_of_a_data_frame_is_a_row():
         assert by_series.predict_one(row) == by_dictionary.predict_one(record)
         by_series.learn_one(row, label)
         by_dictionary.learn_one(record, label)
+
+
+@pytest.mark.parametrize(
+    ("labels", "times"), [(range(300), 0), (["typo", None], 0), (["typo", "typo"], "soon")]
+)
+def test_a_call_that_fails_leaves_no_class_behind(labels, times):
+    model = Classifier(time="at")
+    model.learn_one({}, "a")
+    with pytest.raises(ValueError, match=r"limit|missing|not a time"):
+        model.learn_many(pd.DataFrame({"at": [times] * len(labels)}), pd.Series(labels))
+    model.learn_one({}, "b")
+    assert model.predict_proba_one({}) == {"a": 0.5, "b": 0.5}
+
+
+@pytest.mark.parametrize("other", [{"at": 1.7e9 - 86_400}, {"shop": 1002.0}])
+def test_a_label_is_not_joined_to_a_row_of_another_time_or_key(other):
+    model, row = Regressor(time="at", key="shop"), {"at": 1.7e9, "shop": 1001.0}
+    model.predict_one(row)
+    model.learn_one(row | other, 1.0)
+    assert model.status().rows == 2
+
+
+@pytest.mark.parametrize("missing", [np.nan, pd.NA, pd.NaT])
+def test_every_spelling_of_a_missing_value_is_one(missing):
+    def row(value):
+        return {"at": value, "shop": value, "x": value, "z": 1}
+
+    model = Regressor(time="at", key="shop")
+    model.predict_one(row(missing))
+    model.learn_many(pd.DataFrame([row(None)]), [1.0])
+    assert model.status().rows == 1
+    model.learn_one(row(missing), 1.0)
+    assert (model.status().keys, model.status().features) == (1, ["shop", "z"])
