@@ -147,8 +147,8 @@ def _play(
             run.take(outcome.news)
             refused = dict(outcome.rejected)
             rejected.add([*batch.rejected, *((batch.numbers[step], why) for step, why in refused.items())])
-            labels = [None if step in refused else label for step, label in enumerate(given)]
-            scores.add(outcome.predictions, labels)
+            outcome.predictions.values[list(refused)] = math.nan
+            scores.add(outcome.predictions, given)
             size = len(batch.numbers) + len(batch.rejected)
             if output is not None:
                 output.add(size, [row - events - 1 for row in batch.numbers], outcome.predictions)

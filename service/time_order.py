@@ -8,7 +8,8 @@ import numpy as np
 from ensemble.arrays import Floats
 from service.errors import UserError
 
-_STRAGGLERS = 0.25
+_STRAGGLERS, _FEW = 0.25, 16
+"""A share of a batch, and a count: a file's last batch may be so short that one row is most of it."""
 
 
 class TimeOrder:
@@ -23,7 +24,7 @@ class TimeOrder:
         steady = np.minimum.reduce([times[:-2], times[1:-1], times[2:]])
         reached = np.fmax(np.fmax.accumulate(steady), self._reached)
         self._reached, behind = reached[-1], times[2:] < reached - self._horizon
-        if behind.mean() > _STRAGGLERS:
+        if behind.sum() > max(_STRAGGLERS * len(behind), _FEW):
             raise UserError(
                 f"row {numbers[2 + int(behind.argmax())]:,} and many more go back in time, so the model "
                 "would have learned their future; sort the file by its time column"

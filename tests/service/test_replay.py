@@ -261,3 +261,24 @@ def test_a_dash_is_not_taken_for_the_name_of_an_output(tmp_path, monkeypatch):
         replay(
             ReplaySettings(file=write_csv(tmp_path / "a.csv", deliveries(5)), target=TARGET, predictions="-")
         )
+
+
+def hourly(folder, hours):
+    rows = ({"at": None if hour is None else 1_700_000_000 + 3_600 * hour, "y": 0.5} for hour in hours)
+    (file := folder / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return file
+
+
+def test_a_file_that_goes_back_in_time_is_refused_but_not_one_late_row(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("streams.files.base.BATCH_ROWS", 100)
+    with pytest.raises(UserError, match="row 51 and many more go back in time"):
+        run(hourly(tmp_path, [*range(50), *range(50)]), "y", time="at", label_delay="1h")
+    summary, _, _ = run(hourly(tmp_path, [*range(102), 0]), "y", time="at", label_delay="1h")
+    assert summary["events_learned"] == 103
+
+
+def test_a_row_that_the_label_delay_rejects_has_only_its_number(run, tmp_path):
+    file = hourly(tmp_path, [*range(30), None])
+    summary, predictions, _ = run(file, "y", time="at", label_delay="1h")
+    assert (summary["rejected"], summary["events_scored"]) == (1, 14)
+    assert predictions[-1] == {"row": "31", "prediction": "", "lower": "", "upper": ""}
