@@ -28,7 +28,8 @@ from ensemble.tape import NO_LABELS
 from ensemble.waiting import Held
 
 MAX_LABEL_DELAY = 100_000
-MAX_HELD = 250_000
+MAX_HELD, MAX_HELD_UNSAVED = 250_000, 5_000_000
+"""The rows that a label delay in time may hold: in a service, and where no checkpoint must save them."""
 
 
 class Engine(Struct):

@@ -12,7 +12,7 @@ from river import base
 
 from ensemble.batch import Batch, Label, Predictions, Task, Ticket
 from ensemble.concepts import LEAST_ROWS
-from ensemble.engine import Engine
+from ensemble.engine import MAX_HELD_UNSAVED, Engine
 from ensemble.labels import Labels
 from ensemble.pairing import Content, Pairing, Record, content
 from ensemble.rows import Rows
@@ -53,6 +53,8 @@ class _Estimator:
             self._engine = Engine(self._task, None, seed, key=key, horizon=label_delay.total_seconds())
         else:
             self._engine = Engine(self._task, label_delay, seed, key=key)
+        if self._engine.embargo:
+            self._engine.embargo.most = MAX_HELD_UNSAVED
         self._pairing = Pairing(exact=(time, key))
         self._records: list[Record] = []
         self._tickets: list[Ticket] = []
@@ -112,6 +114,8 @@ class _Estimator:
         batch = Batch(Rows.from_records(features, times, keys), steps, labels, self._tickets)
         self._records, self._tickets, self._steps, self._labels = [], [], [], []
         outcome = self._engine.run(batch, self.searcher)
+        if outcome.rejected:
+            raise ValueError(f"{len(outcome.rejected):,} labels were not learned: {outcome.rejected[0][1]}")
         for row, its in enumerate(contents or map(content, records), first):
             self._pairing.add(its, outcome.tickets[row])
         predictions = outcome.predictions

@@ -13,6 +13,8 @@ from ensemble.batch import Label
 from ensemble.rows import LARGEST, folded, read
 
 MAX_CLASSES = 256
+_RARER = 0.4
+"""Classes that are nearer to even than this swap places, and would take a threshold from each other."""
 
 
 class Labels(Struct, dict=True):
@@ -28,13 +30,16 @@ class Labels(Struct, dict=True):
         return self._places.get(_identity(label))
 
     def positive(self, named: Label | None, frequencies: Floats) -> int | None:
-        """The class that is looked for: the named one or, of two, 1, true or yes, or else the rarer."""
+        """The class that is looked for: the named one or, of two, 1, true or yes, or else a clearly rarer."""
         if named is not None:
             return self.place(named)
         if len(self.classes) != 2 or len(frequencies) != 2:
             return None
         usual = [place for label in (1, "yes") if (place := self.place(label)) is not None]
-        return usual[0] if usual else int(frequencies[1] <= frequencies[0])
+        if usual:
+            return usual[0]
+        rarer = int(frequencies[1] <= frequencies[0])
+        return rarer if frequencies[rarer] < _RARER * frequencies.sum() else None
 
     def number(self, label: Label | None) -> float:
         """NaN for no label. Raises ValueError for a bad one."""

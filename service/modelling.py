@@ -33,8 +33,8 @@ def undecided(settings: ModelSettings, status: Status) -> list[str]:
         return []
     if settings.positive is not None:
         return [f"--positive {quoted(settings.positive)} is none of the classes that have come"]
-    needed = settings.threshold is not None and len(status.classes) > 2
-    return ["--threshold has no effect: with more than two classes, it needs --positive"] if needed else []
+    needed = settings.threshold is not None and (len(status.classes) > 2 or status.log_loss is not None)
+    return ["--threshold has no effect: with these classes, it needs --positive"] if needed else []
 
 
 def default_label(settings: ModelSettings, task: Task) -> Label | None:

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from ensemble import Batch, Engine, News, Rows, warm_up
+from ensemble.engine import MAX_HELD_UNSAVED
 from ensemble.scores import pooled
 from service import page, recovery
 from service.errors import UserError
@@ -33,8 +34,6 @@ from streams.values import Task, number, quoted
 _SAMPLED_LABELS = 10_000
 _MOST_NUMBERED_CLASSES = 50
 _LEAST_ROWS_A_CLASS = 5
-_MOST_HELD = 5_000_000
-"""Far more than a service may hold under a label delay, since a replay saves no row that it holds."""
 _YOUNG_OBJECTS = 20_000
 """More than the rows that are read ahead, which the garbage collector would walk again and again."""
 
@@ -193,7 +192,7 @@ def _with_delay(settings: ReplaySettings) -> ReplaySettings:
 def _engine(settings: ReplaySettings, task: Task) -> Engine:
     engine = new_engine(settings, task, settings.label_delay)
     if engine.embargo:
-        engine.embargo.most = _MOST_HELD
+        engine.embargo.most = MAX_HELD_UNSAVED
     return engine
 
 

@@ -1,6 +1,8 @@
 """Classes that do not fit the flags are refused before a replay, whose scores would look right and not be."""
 
-from ensemble.labels import Labels
+import numpy as np
+
+from ensemble.labels import MAX_CLASSES, Labels
 from service.errors import UserError
 from service.modelling import default_label
 from service.settings import ReplaySettings
@@ -17,16 +19,17 @@ def check_classes(file: EventFile, settings: ReplaySettings) -> None:
         default_label(settings, "classification"),
         settings.positive,
     )
-    classes, has_unlabelled = labels.classes, False
-    needs_two = settings.threshold is not None and positive is None
+    classes, counts, has_unlabelled = labels.classes, np.zeros(MAX_CLASSES), False
+    unnamed = settings.threshold is not None and positive is None
     for batch in file.batches("classification"):
         given = [default if label is None else label for label in batch.labels]
-        labels.encode(given)
+        places, _ = labels.encode(given)
+        counts += np.bincount(places[~np.isnan(places)].astype(int), minlength=MAX_CLASSES)
         has_unlabelled |= None in given
-        if needs_two and len(classes) > 2:
-            raise UserError(f"--threshold needs --positive, to say which class it is for: {_listed(labels)}")
-        if len(classes) > 1 and not needs_two and (positive is None or labels.place(positive) is not None):
+        if len(classes) > 1 and not unnamed and (positive is None or labels.place(positive) is not None):
             return
+    if unnamed and len(classes) > 1 and labels.positive(None, counts[: len(classes)]) is None:
+        raise UserError(f"--threshold needs --positive, to say which class it is for: {_listed(labels)}")
     if classes and positive is not None and labels.place(positive) is None:
         raise UserError(f"--positive {quoted(positive)} is no class of {file.path}; it has {_listed(labels)}")
     if len(classes) == 1 and has_unlabelled:

@@ -34,7 +34,7 @@ class ModelSettings(Settings):
     positive: Annotated[Scalar | None, Flag("CLASS")] = Field(
         None,
         description="The class that --threshold and average precision are about. "
-        "Without it, of two classes: 1, true or yes, or else the rarer.",
+        "Without it, of two classes: 1, true or yes, or else one with under 40% of the labels.",
     )
     seed: Seed = 0
     search: Annotated[bool, Flag(name="--search/--no-search")] = Field(

@@ -107,6 +107,14 @@ def test_a_label_of_many_values_fails_its_own_call_and_becomes_no_class(label):
     assert model.predict_proba_one({"x": 1}) == {"a": 1.0}
 
 
+def test_labels_past_the_limit_of_a_delay_are_not_dropped_in_silence(monkeypatch):
+    monkeypatch.setattr("ensemble.estimators.MAX_HELD_UNSAVED", 10)
+    model = Regressor(time="at", label_delay=timedelta(days=1))
+    with pytest.raises(ValueError, match="5 labels were not learned: the label delay already holds 10 rows"):
+        model.learn_many(pd.DataFrame({"at": range(15)}), pd.Series(np.ones(15)))
+        model.status()
+
+
 def test_predictions_that_never_get_a_label_are_forgotten(monkeypatch):
     monkeypatch.setattr(pairing, "MOST_WAITING", 50)
     model = Regressor()

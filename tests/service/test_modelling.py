@@ -11,7 +11,8 @@ from service.settings import ModelSettings
         ({"positive": "fruad"}, ["ok", "fraud"], ['--positive "fruad"']),
         ({"threshold": 0.1}, ["ok", "fraud", "refund"], ["needs --positive"]),
         ({"threshold": 0.1, "positive": "fraud"}, ["ok", "fraud", "refund"], []),
-        ({"threshold": 0.1}, ["ok", "fraud"], []),
+        ({"threshold": 0.1}, ["ok", "ok", "fraud"], []),
+        ({"threshold": 0.1}, ["up", "down"], ["needs --positive"]),
     ],
 )
 def test_a_threshold_or_positive_class_with_no_effect_is_named(flags, classes, named):

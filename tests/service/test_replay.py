@@ -236,6 +236,7 @@ def test_a_run_that_fails_leaves_the_outputs_as_they_were(run, tmp_path):
         (["", 1], {}, "--default-label"),
         (["ok", "fraud"], {"positive": "frod"}, '--positive "frod" is no class.* it has "ok", "fraud"'),
         (["a", "b"] * 60 + ["c"], {"threshold": 0.1}, '--threshold needs --positive.*"a", "b", "c"'),
+        (["a", "b"] * 60, {"threshold": 0.1}, '--threshold needs --positive.*"a", "b"'),
         (["a", "b", ""], {"threshold": 0.1, "default_label": "c"}, "--threshold needs --positive"),
     ],
 )
