@@ -94,6 +94,8 @@ def _learn(cell: Floats, totals: Floats, size: float) -> None:
         return
     if size and not cell[MEAN]:
         cell[COUNT] = 0
+    if cell[COUNT] == 1 and cell[MEAN] > WILD**2 * size:  # a first label had no level to show it as wild
+        cell[COUNT] = cell[MEAN] = 0
     if totals[SIZED]:  # one wild label must not set a level for long
         size = min(size, 1e4 * max(math.exp(totals[CENTRE]), cell[MEAN]))
     if cell[COUNT] and size + cell[MEAN] > 0:

@@ -153,6 +153,14 @@ def test_an_idle_key_expires(trained):
     assert model.status().keys == 0
 
 
+@pytest.mark.parametrize("place", [0, 5])
+def test_a_wild_first_label_of_a_key_sets_no_level(place):
+    frame = sales(60, DAY, shops=10)
+    wild = frame.assign(sold=np.where(np.arange(len(frame)) == place, 1e15, frame.sold))
+    clean, spoiled = (abs(run(engine(), given)[:, 0] - frame.sold)[-300:].mean() for given in (frame, wild))
+    assert spoiled < 1.2 * clean
+
+
 def test_a_labelled_row_with_no_time_or_past_the_limit_is_refused():
     model = engine()
     model.embargo.most = 1
