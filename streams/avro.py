@@ -16,12 +16,19 @@ from fastavro.schema import SchemaParseException
 
 from streams.errors import BadEvent
 from streams.limits import MAX_AVRO_DEPTH, MAX_AVRO_VALUES
-from streams.logical import converter
+from streams.logical import converter, decimal
 from streams.values import quoted
 
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError, RecursionError)
 _HOOK = "surefoot"
 _reading = threading.local()
+_BIG_DECIMAL = fastavro.parse_schema(
+    {
+        "type": "record",
+        "name": "BigDecimal",
+        "fields": [{"name": "value", "type": "bytes"}, {"name": "scale", "type": "int"}],
+    }
+)
 
 
 def _apply_hook(value: Any, schema: Any, _: Any) -> Any:
@@ -87,6 +94,8 @@ class _Bounding:
             return {"type": kind, "items": _hooked({"type": items}, _counted) if items == "null" else items}
         if kind == "map":
             return {"type": kind, "values": self.copy(schema["values"], depth + 1)}
+        if kind == "bytes" and schema.get("logical") == "big-decimal":
+            return _hooked({"type": kind}, _big_decimal)
         convert = converter(*_meaning(schema))
         if kind not in ("record", "error", "enum", "fixed"):
             return _hooked({"type": kind}, convert) if convert else kind
@@ -109,6 +118,12 @@ def _meaning(schema: dict[str, Any]) -> tuple[str, Any]:
     # A user's own type called "date" has no such meaning; Debezium's have a namespace.
     name = schema.get("connect.name", schema.get("name", ""))
     return name if "." in name else "", schema.get("connect.parameters", {}).get("scale", 0)
+
+
+def _big_decimal(raw: bytes) -> int | float:
+    """Its bytes are Avro themselves, and state their own scale."""
+    parts: Any = fastavro.schemaless_reader(io.BytesIO(raw), _BIG_DECIMAL)
+    return decimal(parts["value"], parts["scale"])
 
 
 def _hooked(schema: dict[str, Any], hook: Callable[[Any], Any]) -> dict[str, Any]:

@@ -29,9 +29,9 @@ def converter(name: str, scale: Any = 0) -> Callable[[Any], Any] | None:
     """What turns a value of the named type into a number. Dates and times become seconds."""
     if name in ("decimal", f"{_CONNECT}.Decimal"):
         digits = int(scale)
-        return lambda value: _decimal(value, digits) if isinstance(value, bytes) else value
+        return lambda value: decimal(value, digits) if isinstance(value, bytes) else value
     if name == VARIABLE_DECIMAL:
-        return lambda value: _decimal(value["value"], int(value["scale"]))
+        return lambda value: decimal(value["value"], int(value["scale"]))
     if name in _DAYS:
         return lambda value: int(value) * 86_400
     if name in _PER_SECOND:
@@ -39,7 +39,7 @@ def converter(name: str, scale: Any = 0) -> Callable[[Any], Any] | None:
     return None
 
 
-def _decimal(unscaled: bytes, scale: int) -> int | float:
+def decimal(unscaled: bytes, scale: int) -> int | float:
     """Whole numbers stay exact, as they may be ids. Too large a one is infinite, to be refused by name."""
     if max(len(unscaled), abs(scale)) > _LONGEST_DECIMAL:
         return math.inf

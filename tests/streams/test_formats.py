@@ -81,6 +81,16 @@ def test_avro_with_references_and_logical_types_in_an_envelope(registry):
     assert decoder(registry, time="at").decode(raw) == Event({"kind": "B"}, -19.99, "ab", 86_400)
 
 
+def test_an_avro_decimal_that_states_its_own_scale_is_a_number(registry):
+    sale = record("Sale", x={"type": "bytes", "logicalType": "big-decimal"}, y="double")
+    schema_id, reader = registry.add(sale), decoder(registry)
+    written_by_java = bytes.fromhex("04cfc706")
+    raw = framed(schema_id, avro(sale, {"x": written_by_java, "y": 2}))
+    assert reader.decode(raw) == Event({"x": -12.345}, 2)
+    with pytest.raises(BadEvent, match="does not fit"):
+        reader.decode(framed(schema_id, avro(sale, {"x": written_by_java[:2], "y": 2})))
+
+
 def test_json_schema_is_read_and_protobuf_is_refused(registry):
     cost = {"title": "org.apache.kafka.connect.data.Decimal", "connect.type": "bytes"}
     cost = {"oneOf": [{"type": "null"}, cost | {"connect.parameters": {"scale": "2"}}]}
