@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer
+from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
     KafkaError,
     KafkaTimeoutError,
@@ -110,10 +111,17 @@ def connect(client: Any, address: str, access: Access, **fixed: object) -> Any:
         return connected
 
 
+class _Batches(Fetcher.PartitionRecords):
+    """Compaction can leave a transaction's marker as an empty batch, at which kafka-python would raise."""
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        return batch.is_control_batch and any(record.abort for record in batch)
+
+
 def committed_reader(address: str, access: Access, reset: str) -> KafkaConsumer:
     """A consumer of committed records that keeps its own offsets. `reset` is its `auto_offset_reset`."""
     # No group: one would share a model's partitions out among learners.
-    return connect(
+    consumer = connect(
         KafkaConsumer,
         address,
         access,
@@ -121,6 +129,8 @@ def committed_reader(address: str, access: Access, reset: str) -> KafkaConsumer:
         auto_offset_reset=reset,
         isolation_level="read_committed",
     )
+    consumer._fetcher.PartitionRecords = _Batches
+    return consumer
 
 
 def expect_records(consumer: KafkaConsumer, soon: bool) -> None:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
+from kafka.record.default_records import DefaultRecordBatch
 
 from streams.errors import BadEvent, Unavailable
 from streams.kafka import KafkaOutputs, KafkaSource, KafkaWriter
@@ -123,6 +124,33 @@ def test_the_holes_of_a_compacted_topic_are_no_gap(kafka, opened):
     source = opened(KafkaSource, topic)
     until(lambda: read_from(0) == [b"0", b"3", b"4"])
     assert (read_from(1), source.gaps) == ([b"3", b"4"], 0)
+
+
+def test_a_transaction_marker_that_compaction_emptied_is_passed(kafka, opened, monkeypatch):
+    eager = {"segment.ms": "1", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0"}
+    topic = kafka.create_topic(configs={"cleanup.policy": "compact"} | eager)
+    # The marker is kept for being all that there is of a producer's epoch, as is the last of Java's.
+    with KafkaProducer(bootstrap_servers=kafka.address, transactional_id=topic) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic, b"aborted", b"a").get()
+        with KafkaProducer(bootstrap_servers=kafka.address, transactional_id=topic) as successor:
+            successor.init_transactions()
+    source, emptied, validate = opened(KafkaSource, topic), [], DefaultRecordBatch.validate_crc
+
+    def noted(batch):
+        emptied.append(batch.is_control_batch and not batch.records_count)
+        return validate(batch)
+
+    def passed():
+        producer.send(topic, b"kept", b"b").get()  # Only a closed segment is compacted.
+        source.seek({"offsets": {"0": 0}})
+        assert values(read(source, 1)) == [b"kept"]
+        return any(emptied)
+
+    monkeypatch.setattr(DefaultRecordBatch, "validate_crc", noted)
+    with KafkaProducer(bootstrap_servers=kafka.address) as producer:
+        until(passed)
 
 
 def test_records_deleted_past_the_checkpoint_are_a_gap(kafka, opened, caplog):
