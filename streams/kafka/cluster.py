@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 
 from streams.errors import Unavailable
@@ -19,14 +20,26 @@ class Topic:
     """The partitions that have a leader now."""
 
 
-def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Topic]:
-    return {topic["name"]: _topic(topic) for topic in admin.describe_topics(list(names))}
+def describe(admin: KafkaAdminClient, names: Iterable[str], advice: str = "create it") -> dict[str, Topic]:
+    """`advice` is what to do about a topic that is missing."""
+    return {topic["name"]: _topic(topic, advice) for topic in admin.describe_topics(list(names))}
 
 
-def _topic(topic: dict[str, Any]) -> Topic:
+def config_of(admin: KafkaAdminClient, topic: str, name: str) -> str | None:
+    """None without the right to read it."""
+    resource = ConfigResource(ConfigResourceType.TOPIC, topic, [name])
+    return admin.describe_configs([resource], config_filter="all")["topic"][topic].get(name, {}).get("value")
+
+
+def message_limit(admin: KafkaAdminClient, topic: str) -> int:
+    """The topic's max.message.bytes, or Kafka's default if that may not be read."""
+    return int(config_of(admin, topic, "max.message.bytes") or 2**20)
+
+
+def _topic(topic: dict[str, Any], advice: str) -> Topic:
     name, error = topic["name"], for_code(topic["error_code"])
     if error is UnknownTopicOrPartitionError:
-        raise Unavailable(f'the Kafka topic "{name}" does not exist; create it, or check its name')
+        raise Unavailable(f'the Kafka topic "{name}" does not exist; {advice}, or check its name')
     if topic["error_code"]:
         raise Unavailable(f'cannot use the Kafka topic "{name}": {error.message}')
     leaders = {part["partition_index"]: part["leader_id"] for part in topic["partitions"]}

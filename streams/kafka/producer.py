@@ -2,22 +2,26 @@
 
 import random
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
+import msgspec
 from kafka import KafkaAdminClient, KafkaProducer
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
 
 from streams.errors import Unavailable
 from streams.kafka.access import OPEN, Access
-from streams.kafka.cluster import create_if_absent, describe
+from streams.kafka.cluster import create_if_absent, describe, message_limit
 from streams.kafka.connecting import Unreachable, connect
 from streams.log import Record, check_size, encode_dead_letter
 
 PATIENCE_SECONDS = 5.0
 _PROBE_SECONDS = 0.5
 _CLOSE_SECONDS = 1.0
+_SMALL_LETTER_BYTES = 8_000
+"""Up to this size, a dead letter is sent without asking what its topic takes."""
+_BATCH_OVERHEAD_BYTES = 500
 
 
 class Message(NamedTuple):
@@ -25,6 +29,27 @@ class Message(NamedTuple):
     value: bytes | None
     key: str | None = None
     partition: int | None = None
+
+
+class Refused(Unavailable):
+    """The cluster answered, and would not take a message."""
+
+
+def caused_by(error: KafkaError, *kinds: type[KafkaError]) -> bool:
+    """A send after a refused one fails with that error inside its own."""
+    return any(isinstance(cause, kinds) for cause in (error, *error.args))
+
+
+def refusal(error: KafkaError, messages: Sequence[Message], access: Access) -> str:
+    """Why a write failed. The broker's own word for too large a message names no size and no setting."""
+    if caused_by(error, MessageSizeTooLargeError):
+        size = max(len(message.value or b"") for message in messages)
+        return f"a message of up to {size:,} bytes is over its topic's max.message.bytes; raise that"
+    return access.censor(error)
+
+
+def listed(topics: Iterable[str]) -> str:
+    return " and ".join(f'"{topic}"' for topic in dict.fromkeys(topics))
 
 
 class Delivering(Protocol):
@@ -72,7 +97,7 @@ class _Producer:
             with self._lock:
                 if self._producer is not producer:
                     raise Unavailable(self._outage or self._cannot("another write failed")) from None
-                failure = self._failure(error)
+                failure = self._failure(error, messages)
                 self._producer = None
             abort(producer)
             raise failure from None
@@ -118,16 +143,16 @@ class _Producer:
             max_block_ms=self._access.options.get("max_block_ms", int(self._patience * 1000)),
         )
 
-    def _failure(self, error: KafkaError) -> Unavailable:
+    def _failure(self, error: KafkaError, messages: Sequence[Message] = ()) -> Unavailable:
         """Silence begins an outage. A refusal, such as of one message's size, does not."""
         if not isinstance(error, KafkaTimeoutError):
-            return Unavailable(self._cannot(self._access.censor(error)))
+            return Refused(self._cannot(refusal(error, messages, self._access), messages))
         outage = self._cannot(f"no confirmation within {self._patience:g} seconds")
         self._begin_outage(outage)
         return Unavailable(outage)
 
-    def _cannot(self, cause: str) -> str:
-        topics = " and ".join(f'"{topic}"' for topic in self._topics)
+    def _cannot(self, cause: str, messages: Sequence[Message] = ()) -> str:
+        topics = listed([message.topic for message in messages] or self._topics)
         return f"cannot write to {topics} on Kafka at {self._address}: {cause}"
 
     def _begin_outage(self, cause: str) -> None:
@@ -211,7 +236,9 @@ class KafkaOutputs:
         self._producer = producer or _Producer(
             address, access, topics, create=True, patience=PATIENCE_SECONDS
         )
+        self._address, self._access = address, access
         self._unsent: list[Message] = []
+        self._was_refused = False
 
     def prediction(self, id: str, value: bytes) -> None:
         self._unsent.append(Message(self._predictions, value, id))
@@ -220,11 +247,49 @@ class KafkaOutputs:
         self._unsent.append(Message(self._incidents, value, id))
 
     def dead_letter(self, record: Record, reason: str) -> None:
-        self._unsent.append(Message(self._dead_letters, encode_dead_letter(record, reason)))
+        # A compacted topic refuses a message with no key.
+        key = f"{record.topic}/{record.partition}/{record.offset}"
+        self._unsent.append(Message(self._dead_letters, encode_dead_letter(record, reason), key))
 
     def flush(self) -> None:
-        self._producer.deliver(self._unsent)
+        self._fit_letters()
+        # One by one, or every retry would write again all that came with the refused message.
+        while self._was_refused and self._unsent:
+            self._producer.deliver(self._unsent[:1])
+            del self._unsent[0]
+        self._was_refused = False
+        try:
+            self._producer.deliver(self._unsent)
+        except Refused:
+            self._was_refused = True
+            raise
         self._unsent.clear()
 
     def close(self) -> None:
         self._producer.close()
+
+    def _fit_letters(self) -> None:
+        """One letter that is too large for its topic would fail every flush, and so stop the learner."""
+        large = {
+            index: value
+            for index, (topic, value, *_) in enumerate(self._unsent)
+            if topic == self._dead_letters and value and len(value) > _SMALL_LETTER_BYTES
+        }
+        if not large:
+            return
+        try:
+            with connect(KafkaAdminClient, self._address, self._access) as admin:
+                room = message_limit(admin, self._dead_letters) - _BATCH_OVERHEAD_BYTES
+        except KafkaError as error:
+            cause = self._access.censor(error)
+            raise Unavailable(f'cannot use the Kafka topic "{self._dead_letters}": {cause}') from None
+        for index, letter in large.items():
+            if len(letter) > room:
+                self._unsent[index] = self._unsent[index]._replace(value=_truncated(letter, room))
+
+
+def _truncated(letter: bytes, room: int) -> bytes:
+    fields = msgspec.json.decode(letter)
+    name = "value" if "value" in fields else "value_base64"
+    # A tenth, as JSON may spell a character in six bytes; and whole groups of base64.
+    return msgspec.json.encode(fields | {name: fields[name][: room // 40 * 4], "truncated": True})

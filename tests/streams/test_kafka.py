@@ -1,3 +1,4 @@
+import base64
 import json
 import socket
 import threading
@@ -7,6 +8,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource
 from kafka.record.default_records import DefaultRecordBatch
 
 from streams.errors import BadEvent, Unavailable
@@ -315,7 +317,7 @@ def test_an_oversized_event_is_refused_and_the_largest_is_written(kafka, opened)
 def test_a_message_that_the_topic_refuses_is_no_outage(kafka, opened):
     topic = kafka.create_topic(configs={"max.message.bytes": "1000"})
     writer = opened(KafkaWriter, topic)
-    with pytest.raises(Unavailable, match="MessageSizeTooLarge"):
+    with pytest.raises(Unavailable, match=r"2,000 bytes is over its topic's max\.message\.bytes"):
         writer.append([b"x" * 2_000])
     writer.append([b"1"])
     assert values(read(opened(KafkaSource, topic), 1)) == [b"1"]
@@ -330,6 +332,36 @@ def test_outputs_create_their_topics(kafka, opened):
     assert values(read(opened(KafkaSource, f"{topic}.predictions"), 1)) == [b'{"prediction":3}']
     (letter,) = read(opened(KafkaSource, f"{topic}.dead-letters"), 1)
     assert json.loads(letter.value) == {"reason": "not JSON", "partition": 0, "offset": 7, "value": "oops"}
+
+
+def test_dead_letters_fit_a_topic_that_is_compacted_and_takes_little(kafka, opened):
+    topic, configs = kafka.create_topic(), {"max.message.bytes": "20000", "cleanup.policy": "compact"}
+    letters = kafka.create_topic(name=f"{topic}.dead-letters", configs=configs)
+    outputs, originals = opened(KafkaOutputs, topic), [b"x" * 19_000, b"\1" * 50_000, b"\xff" * 19_000]
+    for offset, original in enumerate(originals):
+        outputs.dead_letter(Record(original, 0, offset, 0.0, topic), "not JSON")
+    outputs.flush()
+    whole, text, binary = map(json.loads, values(read(opened(KafkaSource, letters), 3)))
+    assert (whole["value"], "truncated" in whole) == ("x" * 19_000, False)
+    assert text["truncated"] and set(text["value"]) == {"\1"}
+    assert binary["truncated"] and set(base64.b64decode(binary["value_base64"])) == {0xFF}
+
+
+def test_an_output_that_its_topic_refuses_is_named_and_retries_repeat_no_other(kafka, opened):
+    topic = kafka.create_topic()
+    incidents = kafka.create_topic(name=f"{topic}.incidents", configs={"max.message.bytes": "1000"})
+    outputs = opened(KafkaOutputs, topic)
+    outputs.prediction("a1", b"{}")
+    outputs.incident("1", b"x" * 2_000)
+    for _ in range(4):
+        with pytest.raises(Unavailable) as refusal:
+            outputs.flush()
+    assert f'cannot write to "{incidents}" on' in str(refusal.value)
+    with kafka.admin() as admin:
+        admin.alter_configs([ConfigResource("TOPIC", incidents, {"max.message.bytes": "9000"})])
+    until(lambda: outputs.flush() is None)
+    assert values(read(opened(KafkaSource, incidents), 1)) == [b"x" * 2_000]
+    assert sum(opened(KafkaSource, f"{topic}.predictions").lag().values()) <= 2
 
 
 def test_an_output_topic_that_cannot_be_created_is_named_and_nothing_is_lost(kafka, opened):
