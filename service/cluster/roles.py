@@ -16,13 +16,14 @@ from service.settings import ServeSettings
 from streams.errors import Unavailable
 from streams.kafka.compacted import CompactedReader
 from streams.kafka.election import Election
-from streams.kafka.fencing import Deposed
+from streams.kafka.fencing import Barred, Deposed
 from streams.kafka.producer import cluster_topics
 
 logger = logging.getLogger(__name__)
 
 _READ_SECONDS = 0.1
 _RETRY_SECONDS = 1.0
+_BARRED_SECONDS = 30
 
 
 def replicate(settings: ServeSettings) -> None:
@@ -48,6 +49,7 @@ class Candidate:
         assert settings.topic
         folder, self._topics = DataFolder(settings.data_dir), cluster_topics(settings.topic)
         self._settings, self._stopping = settings, False
+        self._bar, self._barred_until = "", 0.0
         self._snapshots, self._checkpoints = (
             resources.enter_context(closing(_shelf(settings, topic, path)))
             for topic, path in (
@@ -69,6 +71,9 @@ class Candidate:
                     return
             except Deposed as error:
                 logger.warning("This learner no longer leads: %s.", error)
+                # Each new term would write the outputs since the checkpoint again, and hide the cause.
+                if isinstance(error, Barred):
+                    self._bar, self._barred_until = str(error), time.monotonic() + _BARRED_SECONDS
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
@@ -84,13 +89,14 @@ class Candidate:
             try:
                 self._checkpoints.read(_READ_SECONDS)
                 self._snapshots.read(0)
+                bar = self._bar if time.monotonic() < self._barred_until else None
                 if self._checkpoints.reader.caught_up:
                     checkpoints.refresh()
                     # Not sooner: it could win over a standby that is ready.
-                    if election is None:
+                    if election is None and not bar:
                         election = Election(settings.kafka, self._topics.election, settings.kafka_access())
                         resources.callback(election.close)
-                snapshots.refresh(election.outage if election else None)
+                snapshots.refresh(election.outage if election else bar)
                 if election and election.won:
                     return self._take_office(election, checkpoints, resources)
             except Unavailable as error:

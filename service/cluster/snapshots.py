@@ -1,5 +1,6 @@
 """Snapshots, from the leader's folder through a topic to a follower's folder."""
 
+import logging
 from collections.abc import Iterator
 
 import msgspec
@@ -10,10 +11,14 @@ from service.errors import UserError
 from service.folder import DataFolder
 from service.outages import Outage
 from service.report import Report, Role
-from service.settings import ServeSettings
+from service.settings import ServeSettings, flag_of
 from service.snapshots import Manifest, SnapshotFiles, parts_of
 
+logger = logging.getLogger(__name__)
+
 _SERVING_SETTINGS = ("task", "time", "key")
+_READING_SETTINGS = ("target", "id", "ignore", "label_topic", "write_topic")
+"""A restart may change these, one instance at a time, so a difference is named and not refused."""
 _NO_STORY = msgspec.Raw(msgspec.msgpack.encode(None))
 
 
@@ -33,7 +38,7 @@ class SharedSnapshot(msgspec.Struct, frozen=True):
 
 class SnapshotSender:
     def __init__(self, publisher: Publisher, settings: ServeSettings) -> None:
-        self._publisher, self._settings = publisher, recovery.fixed(settings)
+        self._publisher, self._settings = publisher, recovery.fixed(settings) | _reading(settings)
         self._files: dict[str, Blob] = {}
 
     def send(self, files: SnapshotFiles) -> None:
@@ -60,6 +65,7 @@ class SnapshotMirror:
         self._latest = self._files.manifest
         self._seen: bytes | None = None
         self._refusal: str | None = None
+        self._differences: list[str] = []
         self._outage = Outage()
         # As leader, it may have served later versions than it published.
         self._least = self._latest.version if self._latest and role == "standby" else 0
@@ -94,7 +100,14 @@ class SnapshotMirror:
                 if self._files.add(content) != name:
                     raise ValueError(f"{name} does not match its hash")
         story = msgspec.msgpack.decode(self._shelf.content(shared.story), type=msgspec.Raw)
-        self._latest = Manifest(shared.version, msgspec.structs.replace(shared.report, story=story), model)
+        differences = list(_differences(shared.settings, _reading(self._settings)))
+        for difference in differences:
+            if difference not in self._differences:
+                logger.warning("%s", difference)
+        self._differences = differences
+        warnings = [*shared.report.warnings, *differences]
+        report = msgspec.structs.replace(shared.report, story=story, warnings=warnings)
+        self._latest = Manifest(shared.version, report, model)
 
     def _show(self, trouble: str | None) -> None:
         if self._latest is None and trouble != self._outage.cause:
@@ -106,3 +119,19 @@ class SnapshotMirror:
             outage = trouble or latest.report.outage
             report = msgspec.structs.replace(latest.report, role=self._role, outage=outage)
             self._files.install(msgspec.structs.replace(latest, report=report))
+
+
+def _reading(settings: ServeSettings) -> recovery.Fixed:
+    values = {name: getattr(settings, name) for name in _READING_SETTINGS}
+    return values | {"ignore": ",".join(sorted(settings.ignore)) or None}
+
+
+def _differences(leader: recovery.Fixed, own: recovery.Fixed) -> Iterator[str]:
+    for name, given in own.items():
+        if (led := leader.get(name, given)) != given:
+            flag = flag_of(ServeSettings, name).name
+            theirs, ours = (f"no {flag}" if value is None else f"{flag} {value}" for value in (led, given))
+            yield (
+                f"the leader has {theirs} and this instance has {ours}, so events may be lost or misread; "
+                "give every instance the same"
+            )

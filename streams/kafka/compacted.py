@@ -3,12 +3,11 @@
 import time
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
-from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.errors import KafkaError
 
 from streams.errors import Unavailable
 from streams.kafka.access import Access
-from streams.kafka.cluster import create_if_absent, describe
+from streams.kafka.cluster import config_of, create_if_absent, describe, message_limit
 from streams.kafka.connecting import committed_reader, connect, expect_records
 
 COMPACTION = {
@@ -20,6 +19,8 @@ COMPACTION = {
     "min.compaction.lag.ms": "0",
     "delete.retention.ms": "3600000",
 }
+_LEAST_MESSAGE_LIMIT = 140_000
+"""Room for a part of 128 KiB that does not compress."""
 _CHECK_SECONDS = 2.0
 _POLL_RECORDS = 200
 
@@ -69,16 +70,21 @@ class CompactedReader:
 
     def _check(self) -> None:
         """A consumer is silent about an outage, and about a topic that was replaced."""
-        if describe(self._admin, [self.topic])[self.topic].id != self.identity:
+        if self._current_identity() != self.identity:
             self.close()
         self._check_due = time.monotonic() + _CHECK_SECONDS
+
+    def _current_identity(self) -> str | None:
+        # One that is made by hand would have the broker's cleanup.policy, and be refused.
+        advice = "wait for a learner with --standby to create it"
+        return describe(self._admin, [self.topic], advice)[self.topic].id
 
     def _open(self) -> None:
         self._admin = connect(KafkaAdminClient, self._address, self._access)
         if self._create:
             create_if_absent(self._admin, self.topic, COMPACTION)
-            self._demand_compaction()
-        identity = describe(self._admin, [self.topic])[self.topic].id
+            self._demand_settings()
+        identity = self._current_identity()
         if identity != self.identity:
             self.identity, self.position = identity, 0
         self._consumer = committed_reader(self._address, self._access, "earliest")
@@ -87,11 +93,14 @@ class CompactedReader:
         self._consumer.seek(self._partition, self.position)
         self._end = self._consumer.end_offsets([self._partition])[self._partition]
 
-    def _demand_compaction(self) -> None:
-        resource = ConfigResource(ConfigResourceType.TOPIC, self.topic, ["cleanup.policy"])
-        configs = self._admin.describe_configs([resource], config_filter="all")["topic"][self.topic]
-        if (policy := configs.get("cleanup.policy", {}).get("value")) != "compact":
+    def _demand_settings(self) -> None:
+        if (policy := config_of(self._admin, self.topic, "cleanup.policy")) != "compact":
             raise Unavailable(
                 f'the Kafka topic "{self.topic}" must have cleanup.policy=compact, or retention would '
                 f"delete parts that are in use; it has {policy or 'one that Surefoot may not read'}"
+            )
+        if (limit := message_limit(self._admin, self.topic)) < _LEAST_MESSAGE_LIMIT:
+            raise Unavailable(
+                f'the Kafka topic "{self.topic}" must have a max.message.bytes of at least '
+                f"{_LEAST_MESSAGE_LIMIT}, or it would refuse the model's parts; it has {limit}"
             )

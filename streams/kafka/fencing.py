@@ -3,19 +3,30 @@
 from collections.abc import Sequence
 
 from kafka import KafkaAdminClient, KafkaProducer
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import (
+    InvalidRecordError,
+    KafkaError,
+    KafkaTimeoutError,
+    MessageSizeTooLargeError,
+    TopicAuthorizationFailedError,
+)
 
 from streams.errors import Unavailable
 from streams.kafka.access import Access
 from streams.kafka.cluster import create_if_absent
 from streams.kafka.connecting import connect
-from streams.kafka.producer import Message, abort
+from streams.kafka.producer import Message, abort, caused_by, listed, refusal
 
 _PATIENCE_SECONDS = 12
+_REFUSALS = (InvalidRecordError, MessageSizeTooLargeError, TopicAuthorizationFailedError)
 
 
 class Deposed(Exception):
     """This leader may write no more. Whether its last transaction committed, only the topic can tell."""
+
+
+class Barred(Deposed):
+    """A topic would not take a message, and will not until somebody changes its settings or rights."""
 
 
 class FencedProducer:
@@ -66,7 +77,10 @@ class FencedProducer:
             if not commit.wait(_PATIENCE_SECONDS * 1000):
                 raise KafkaTimeoutError(f"no confirmation within {_PATIENCE_SECONDS} seconds")
         except KafkaError as error:
-            raise Deposed(f"a transaction failed ({self._access.censor(error)})") from None
+            topics = listed(message.topic for message in messages)
+            cause = refusal(error, messages, self._access)
+            failure = Barred if caused_by(error, *_REFUSALS) else Deposed
+            raise failure(f"a transaction on {topics} failed ({cause})") from None
         return offsets
 
     def _demand_same_topics(self, messages: Sequence[Message], offsets: list[int]) -> None:

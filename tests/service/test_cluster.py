@@ -17,6 +17,7 @@ from ensemble import Engine, Rows, freeze
 from service.checkpoints import Checkpoints
 from service.cluster.checkpoints import CheckpointMirror
 from service.cluster.parts import PART_BYTES, Blob, Publisher, Shelf
+from service.cluster.roles import Candidate
 from service.cluster.snapshots import SnapshotMirror, SnapshotSender
 from service.cluster.term import Term
 from service.errors import UserError
@@ -250,6 +251,36 @@ def test_a_topic_that_is_not_compacted_is_refused(cluster, kafka):
         cluster.shelf("checkpoints")
 
 
+def test_a_topic_that_would_refuse_a_part_is_refused(cluster, kafka):
+    kafka.create_topic(name=f"{cluster.topic}.snapshots", configs=COMPACTION | {"max.message.bytes": "99999"})
+    with pytest.raises(Unavailable, match=r"must have a max\.message\.bytes of at least 140000"):
+        cluster.shelf()
+
+
+def test_a_replica_that_comes_before_any_learner_says_who_creates_its_topic(cluster, kafka):
+    reader = cluster.own(CompactedReader(kafka.address, f"{cluster.topic}.snapshots", OPEN, create=False))
+    with pytest.raises(Unavailable, match="does not exist; wait for a learner with --standby to create it"):
+        reader.poll(0)
+
+
+def test_a_follower_names_the_settings_in_which_it_differs_from_its_leader(cluster, caplog):
+    cluster.lead("a", target="price", ignore=("b", "a"))
+    shelf = cluster.shelf()
+    read(shelf, shelf.manifest)
+
+    def warnings(name, **more):
+        settings = cluster.settings(name, **more)
+        mirror = SnapshotMirror(shelf, settings, "standby")
+        mirror.refresh(), mirror.refresh()
+        return served(settings).report.warnings
+
+    assert warnings("same", target="price", ignore=("a", "b")) == []
+    target, topic = warnings("other", target="cost", ignore=("a", "b"), write_topic="elsewhere")
+    assert "the leader has --target price and this instance has --target cost" in target
+    assert "the leader has no --write-topic and this instance has --write-topic elsewhere" in topic
+    assert caplog.text.count(topic) == 1
+
+
 def test_a_fenced_leader_publishes_nothing_and_its_later_work_is_gone(cluster, tmp_path):
     old = cluster.lead("a")
     cluster.feed(old, [*linear_events(200), *waiting(range(50))])
@@ -343,6 +374,30 @@ def test_a_leader_commits_nothing_to_a_replaced_topic_and_seeds_it_in_its_next_t
     cluster.lead("a")
     heir = cluster.lead("b")
     assert (heir.intake.totals.records, heir.intake.join.counts.rows_waiting) == (210, 10)
+
+
+@patch("service.cluster.roles.signal")
+@patch("service.cluster.roles._BARRED_SECONDS", 1e9)
+def test_a_leader_whose_output_is_refused_names_the_cause_and_stands_back(_, cluster, kafka):
+    topic = kafka.create_topic(name=f"{cluster.topic}.incidents", configs={"max.message.bytes": "1000"})
+    terms, shown = [], []
+
+    def lead(term):
+        assert not terms, "it led again at once"
+        terms.append(term)
+        term.outputs.incident("1", b"x" * 2_000)
+        term.outputs.flush()
+
+    def show(_, trouble):
+        if trouble and topic in trouble:
+            shown.append(trouble)
+        if len(shown) == 3:
+            candidate._stop()
+
+    with ExitStack() as resources, patch.object(SnapshotMirror, "_show", show):
+        candidate = Candidate(cluster.settings("a", standby=True), resources)
+        candidate.run(lead)
+    assert "2,000 bytes is over its topic's max.message.bytes" in shown[0]
 
 
 def test_a_newcomer_deposes_nobody_and_a_leader_that_leaves_is_replaced(cluster, kafka):
