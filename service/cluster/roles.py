@@ -80,7 +80,7 @@ class Candidate:
 
     def _follow(self, resources: ExitStack) -> Term | None:
         """Until it wins, or is told to stop."""
-        settings, election = self._settings, None
+        settings, election, trouble = self._settings, None, None
         assert settings.kafka
         snapshots = SnapshotMirror(self._snapshots, settings, "standby")
         checkpoints = CheckpointMirror(self._checkpoints, settings)
@@ -96,11 +96,13 @@ class Candidate:
                     if election is None and not bar:
                         election = Election(settings.kafka, self._topics.election, settings.kafka_access())
                         resources.callback(election.close)
-                snapshots.refresh(election.outage if election else bar)
+                if not (election and election.won):  # A winner's trouble lasts until it takes office.
+                    trouble = election.outage if election else bar
+                snapshots.refresh(trouble)
                 if election and election.won:
                     return self._take_office(election, checkpoints, resources)
             except Unavailable as error:
-                snapshots.refresh(str(error))
+                snapshots.refresh(trouble := str(error))
                 time.sleep(_RETRY_SECONDS)
         return None
 

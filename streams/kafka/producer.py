@@ -45,6 +45,9 @@ def refusal(error: KafkaError, messages: Sequence[Message], access: Access) -> s
     if caused_by(error, MessageSizeTooLargeError):
         size = max(len(message.value or b"") for message in messages)
         return f"a message of up to {size:,} bytes is over its topic's max.message.bytes; raise that"
+    # The broker's word to a producer that may write to no topic at all.
+    if "ClusterAuthorizationFailed" in str(error):
+        return "its user lacks the right to write"
     return access.censor(error)
 
 

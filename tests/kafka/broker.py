@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from kafka import KafkaAdminClient
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 from kafka.errors import KafkaError
 
 from tests.kafka.certificates import Certificates
@@ -48,6 +49,9 @@ listener.name.sasl.scram-sha-256.sasl.jaas.config={scram}
 listener.name.sasl.scram-sha-512.sasl.jaas.config={scram}
 listener.name.cleartext.sasl.enabled.mechanisms=PLAIN
 listener.name.cleartext.plain.sasl.jaas.config={plain}
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+super.users=User:ANONYMOUS
 log.dirs={folder}/data
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
@@ -144,6 +148,13 @@ class Broker:
         with self.admin() as admin:
             admin.create_topics({name: topic}, wait_for_metadata=True)
         return name
+
+    def allow(self, kind, name, *operations):
+        """Give the SASL user these rights. It has no others to a resource that it has some to."""
+        resource, user = ResourcePattern(ResourceType[kind], name), f"User:{USERNAME}"
+        rights = [ACL(user, "*", ACLOperation[one], ACLPermissionType.ALLOW, resource) for one in operations]
+        with self.admin() as admin:
+            assert not admin.create_acls(rights)["failed"]
 
     def _wait_until_up(self):
         deadline = time.monotonic() + START_SECONDS

@@ -9,9 +9,10 @@ from service.errors import UserError
 from service.settings import ServeSettings, load
 from service.wiring import kafka_writer, open_outputs, open_source
 from streams.errors import Unavailable
+from streams.log import Record
 from tests.kafka.broker import PASSWORD, SCRAM, USERNAME
 from tests.kafka.certificates import KEY_PASSWORD, Certificates
-from tests.streams.reading import read, values
+from tests.streams.reading import read, until, values
 
 SASL = {"kafka_mechanism": "PLAIN", "kafka_username": USERNAME, "kafka_password": PASSWORD}
 CA = {"kafka_ca": "ca"}
@@ -58,6 +59,33 @@ def certificates(tmp_path_factory):
 )
 def test_every_client_is_let_in(kafka, listener, flags):
     round_trip(settings_on(kafka, listener, **flags))
+
+
+def test_the_documented_rights_are_enough_and_a_missing_one_is_named(kafka):
+    settings = settings_on(kafka, "sasl", **CA, **SASL)
+    topic = settings.topic
+    for name in ("predictions", "dead-letters", "incidents"):
+        kafka.allow("TOPIC", kafka.create_topic(name=f"{topic}.{name}"), "WRITE")
+    kafka.allow("GROUP", f"surefoot.{topic}", "DESCRIBE")
+    kafka.allow("TOPIC", topic, "READ")
+
+    def refusal():
+        try:
+            writer.append([b"1"])
+        except Unavailable as error:
+            return topic in str(error) and "TopicAuthorizationFailed" in str(error)
+
+    with closing(kafka_writer(settings)) as writer, closing(open_source(settings)) as source:
+        until(refusal)
+        kafka.allow("TOPIC", topic, "WRITE")
+        until(lambda: writer.append([b"1"]) is None)
+        assert values(read(source, 1)) == [b"1"]
+        source.commit(source.positions())
+    with closing(open_outputs(settings)) as outputs:
+        outputs.dead_letter(Record(b"x" * 20_000, 0, 0, 0.0, topic), "not JSON")
+        outputs.flush()
+    with closing(open_source(settings_on(kafka, "open", topic=f"{topic}.dead-letters"))) as letters:
+        assert b"x" * 20_000 in read(letters, 1)[0].value
 
 
 def test_the_systems_authorities_are_trusted_without_a_ca(kafka, monkeypatch):
