@@ -1,13 +1,14 @@
 """The embedded log: one SQLite file that several processes append to and one learner reads."""
 
 import logging
+import os
 import sqlite3
 import threading
 import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from streams.errors import Unavailable
@@ -37,7 +38,6 @@ COMMIT;
 
 def connect(path: Path, schema: str) -> sqlite3.Connection:
     """A database that several processes may create and write to at once."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
     # SQLite's own busy timeout does not cover two processes that both find a new file.
     deadline = time.monotonic() + _BUSY_SECONDS
@@ -53,12 +53,19 @@ def connect(path: Path, schema: str) -> sqlite3.Connection:
     return connection
 
 
+def check_whole(connection: sqlite3.Connection) -> None:
+    """Raises sqlite3.DatabaseError. SQLite would read what a page has lost as rows of nulls."""
+    if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        raise sqlite3.DatabaseError("it is damaged")
+
+
 class _Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
         try:
             self._connection = connect(path, _SCHEMA.format(id=uuid.uuid4()))
+            self._file = path.stat()
         except (OSError, sqlite3.Error) as error:
             raise Unavailable(f"cannot open the event log {path}: {error}") from error
 
@@ -66,6 +73,7 @@ class _Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock, self._connection:
+                self._check_in_place()
                 yield self._connection
         except sqlite3.Error as error:
             raise Unavailable(f"cannot use the event log {self._path}: {error}") from error
@@ -73,6 +81,13 @@ class _Database:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+
+    def _check_in_place(self) -> None:
+        """SQLite goes on using a deleted file, which no other process and no restart will see."""
+        with suppress(OSError):
+            if os.path.samestat(self._file, self._path.stat()):
+                return
+        raise Unavailable(f"the event log {self._path} was removed or replaced; restart the service")
 
 
 class EmbeddedWriter:
@@ -99,6 +114,7 @@ class EmbeddedSource:
         self.gaps = 0
         self._database = _Database(path)
         with self._database.transaction() as sql:
+            check_whole(sql)
             (self._id,) = sql.execute("SELECT id FROM identity").fetchone()
         self._next, _ = self._bounds()
         self._last_read = time.monotonic()

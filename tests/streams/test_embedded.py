@@ -1,5 +1,7 @@
 import json
 import multiprocessing
+import os
+import shutil
 import sqlite3
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -74,3 +76,28 @@ def test_a_file_that_is_no_log_is_refused_by_name(tmp_path):
     path.write_text("not a database " * 100)
     with pytest.raises(Unavailable, match=r"log\.db: file is not a database"):
         EmbeddedSource(path)
+
+
+def test_a_log_that_is_cut_short_is_refused_by_name(tmp_path):
+    path = tmp_path / "log.db"
+    with closing(EmbeddedWriter(path)) as writer:
+        writer.append(numbered(2_000))
+    os.truncate(path, path.stat().st_size - 1_000)
+    with pytest.raises(Unavailable, match=r"log\.db: .*(damaged|malformed)"):
+        EmbeddedSource(path)
+
+
+def test_a_log_that_is_removed_in_use_takes_and_gives_nothing(tmp_path):
+    path = tmp_path / "data" / "log.db"
+    path.parent.mkdir()
+    writer, source = EmbeddedWriter(path), EmbeddedSource(path)
+    writer.append(numbered(1))
+    shutil.rmtree(path.parent)
+    for each in (writer, EmbeddedWriter(path)):
+        with pytest.raises(Unavailable, match=r"log\.db"):
+            each.append(numbered(1))
+
+    path.parent.mkdir()
+    EmbeddedWriter(path).append(numbered(1))
+    with pytest.raises(Unavailable, match="removed or replaced"):
+        source.poll(1, 0)
