@@ -29,6 +29,7 @@ class DataFolder:
         self.lineage = root / "lineage"
         self.shared_snapshots = root / "shared-snapshots.sqlite"
         self.shared_checkpoints = root / "shared-checkpoints.sqlite"
+        self._learner_lock = root / "learner.lock"
 
     @contextmanager
     def for_service(self) -> Iterator[None]:
@@ -39,6 +40,7 @@ class DataFolder:
         except OSError as error:
             raise UserError(f"cannot use the data folder {self.root}: {error.strerror}") from None
         with lock:
+            self._check_writable()
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -50,9 +52,16 @@ class DataFolder:
     @contextmanager
     def for_learner(self) -> Iterator[None]:
         """Wait for the last learner to go: it may outlive a killed service by a moment."""
-        with (self.root / "learner.lock").open("w") as lock:
+        with self._learner_lock.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+    def _check_writable(self) -> None:
+        """A copy by another user leaves such files. Some would fail only after events had been accepted."""
+        files = self.log, self.join, self.suspects, self.pulse.path, self._learner_lock
+        for path in (self.root, self.checkpoints, self.snapshots, *files):
+            if path.exists() and not os.access(path, os.W_OK):
+                raise UserError(f"cannot write to {path}; check its owner and its permissions")
 
 
 def write_durably(path: Path, chunks: Iterable[bytes]) -> None:

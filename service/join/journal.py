@@ -17,11 +17,13 @@ from msgspec.structs import astuple
 from ensemble import Ticket
 from service.errors import UserError
 from service.join.index import Index, Kind
+from streams.embedded import check_whole
 
 _REGION_BITS = 15
 """Dead entries are deleted a region at a time, so that each page that is rewritten frees many."""
 _READ_AHEAD = 1024
 _LOADED_AT_ONCE = 1 << 19
+_RESTORE = "restore the whole data folder from a backup, into an empty folder"
 SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
@@ -66,22 +68,34 @@ def numbers_in(region: int) -> range:
     return range(region << _REGION_BITS, (region + 1) << _REGION_BITS)
 
 
+def commit_saves(sql: sqlite3.Connection, saves: int) -> None:
+    """Commit, noting how many saves the file holds, or 0 for unknown. Its entries cannot tell: some die."""
+    sql.execute(f"PRAGMA user_version = {saves:d}")
+    sql.commit()
+
+
 class Journal:
     def __init__(self, path: Path, extent: Extent) -> None:
         """Open it as it was at `extent`, which it then keeps up to date."""
-        if extent.entries and not path.exists():
-            raise UserError(f"{path} is missing, and the checkpoint needs it; restore it from a backup")
+        if extent.entries and not (path.exists() and path.stat().st_size):
+            raise UserError(f"{path} is missing or empty, and the checkpoint needs it; {_RESTORE}")
         self.extent, self.index = extent, Index()
         self._fresh: list[Entry] = []
         self._written = extent.entries
         self._dead = array("q")
         self._layout: tuple[bytes, int] = b"", 0
-        self._sql = sqlite3.connect(path)
-        self._sql.executescript(SCHEMA)
-        self._sql.execute("DELETE FROM entries WHERE number > ?", [extent.entries])
-        self._sql.execute("DELETE FROM layouts WHERE first > ?", [extent.entries])
-        self._sql.execute("DELETE FROM deaths WHERE save > ?", [extent.saves])
-        self._sql.commit()
+        try:
+            self._sql = sqlite3.connect(path)
+            self._sql.executescript(SCHEMA)
+            check_whole(self._sql)
+            if 0 < self._sql.execute("PRAGMA user_version").fetchone()[0] < extent.saves:
+                raise UserError(f"{path} is older than the newest checkpoint; {_RESTORE}")
+            self._sql.execute("DELETE FROM entries WHERE number > ?", [extent.entries])
+            self._sql.execute("DELETE FROM layouts WHERE first > ?", [extent.entries])
+            self._sql.execute("DELETE FROM deaths WHERE save > ?", [extent.saves])
+            commit_saves(self._sql, extent.saves)
+        except sqlite3.Error as error:
+            raise UserError(f"cannot open {path}: {error}") from None
         self._layouts: dict[int, bytes] = {}
         self._load()
 
@@ -154,7 +168,7 @@ class Journal:
         for region, part in zip(regions.tolist(), np.split(dead, starts)[1:], strict=True):
             values = [self.extent.saves, region, len(part), part.astype("<i8").tobytes()]
             self._sql.execute("INSERT INTO deaths VALUES (?, ?, ?, ?)", values)
-        self._sql.commit()
+        commit_saves(self._sql, self.extent.saves)
 
     def trim(self, oldest: Extent) -> list[int]:
         """Delete entries that were dead by the oldest kept checkpoint, until the living are twice as many.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from service.join.journal import SCHEMA, Extent, numbers_in
+from service.join.journal import SCHEMA, Extent, commit_saves, numbers_in
 
 _Entry = tuple[int, int, int, str, float, int, int | None, bytes | None]
 _Death = tuple[int, int, bytes]
@@ -61,7 +61,7 @@ class Segments:
         self._sql.executemany("INSERT INTO layouts VALUES (?, ?, ?, ?)", layouts)
 
     def commit(self) -> None:
-        self._sql.commit()
+        commit_saves(self._sql, 0)  # The count from when it last led would make the file seem old.
 
     def close(self) -> None:
         """What was not committed is dropped."""
