@@ -21,6 +21,8 @@ from streams.kafka.access import Access
 from streams.kafka.options import DEFAULTS
 
 _IDLE_FETCH_MS = 1_000
+_silent: dict[str, set[str]] = {}
+"""By address, the servers to leave out. kafka-python draws one at random, and spends all its time on it."""
 
 
 class Unreachable(Unavailable):
@@ -84,6 +86,9 @@ def connect(client: Any, address: str, access: Access, **fixed: object) -> Any:
     """A consumer, producer or admin client, given those of the settings that it knows."""
     settings = DEFAULTS | access.settings() | fixed
     failures: dict[_Broker, Exception] = {}
+    servers, avoided = {server.strip() for server in address.split(",")}, _silent.get(address, set())
+    if servers <= avoided:
+        avoided = set()
     with ExitStack() as on_failure:
         # A client that fails to connect leaves its thread running, and callers retry for hours.
         def network(**config: Any) -> KafkaNetClient:
@@ -95,7 +100,7 @@ def connect(client: Any, address: str, access: Access, **fixed: object) -> Any:
 
         try:
             connected = client(
-                bootstrap_servers=[server.strip() for server in address.split(",")],
+                bootstrap_servers=sorted(servers - avoided),
                 kafka_client=network,
                 **{name: value for name, value in settings.items() if name in client.DEFAULT_CONFIG},
             )
@@ -104,7 +109,10 @@ def connect(client: Any, address: str, access: Access, **fixed: object) -> Any:
                 failures.clear()
                 connected.describe_topics([])
         except (KafkaError, ValueError) as error:
-            causes = sorted({_explain(*failure, access) for failure in list(failures.items())})
+            failed = list(failures.items())
+            silent = {broker.place for broker, failure in failed if _is_silence(failure)}
+            _silent[address] = avoided | silent if silent - avoided else set()
+            causes = sorted({_explain(*failure, access) for failure in failed})
             cause = "; ".join(causes) or access.censor(error)
             raise Unreachable(f"cannot reach Kafka at {address}: {cause}") from None
         on_failure.pop_all()
@@ -143,6 +151,10 @@ def expect_records(consumer: KafkaConsumer, soon: bool) -> None:
     consumer._fetcher.config["fetch_max_wait_ms"] = usual if soon else long
 
 
+def _is_silence(error: Exception) -> bool:
+    return isinstance(error, KafkaTimeoutError | RequestTimedOutError) or "timed out" in str(error)
+
+
 def _explain(broker: _Broker, error: Exception, access: Access) -> str:
     """In the same words each time, since an outage is logged again whenever they change."""
     place, text = broker.place, str(error)
@@ -161,7 +173,7 @@ def _explain(broker: _Broker, error: Exception, access: Access) -> str:
         return f"{place} refused the connection"
     if "DNS Resolution" in text:
         return f"{place} is not a known host"
-    if isinstance(error, KafkaTimeoutError | RequestTimedOutError) or "timed out" in text:
+    if _is_silence(error):
         return f"{place} did not answer"
     if "UNREACH" in text:
         return f"{place} has no route from here"

@@ -1,5 +1,6 @@
 import base64
 import json
+import random
 import socket
 import threading
 import uuid
@@ -395,6 +396,23 @@ def test_one_dead_bootstrap_server_is_passed_over(kafka):
         for _ in range(4):
             with closing(KafkaSource(f"127.0.0.1:{deaf.getsockname()[1]}, {kafka.address}", topic)) as source:
                 assert source.lag() == {(topic, 0): 0}
+
+
+def test_a_silent_server_of_several_costs_one_attempt(kafka, monkeypatch):
+    topic, access = kafka.create_topic(), Access(options={"bootstrap_timeout_ms": 1_000})
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port, choose = silent.getsockname()[1], random.choice
+
+        def unlucky(nodes):
+            return next((node for node in nodes if getattr(node, "port", None) == port), None) or choose(
+                nodes
+            )
+
+        monkeypatch.setattr(random, "choice", unlucky)
+        with closing(KafkaSource(f"127.0.0.1:{port},{kafka.address}", topic, access=access)) as source:
+            with pytest.raises(Unreachable, match=f"{port} did not answer"):
+                source.lag()
+            until(lambda: source.lag() == {(topic, 0): 0})
 
 
 @pytest.mark.parametrize("tls", [None, Tls()])
