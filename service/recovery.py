@@ -24,7 +24,7 @@ from service.story import WIDEST, Story
 logger = logging.getLogger(__name__)
 
 _MODEL_SETTINGS = ("task", "label_delay", "time", "key")
-FIXED_SETTINGS = (*_MODEL_SETTINGS, "topic")
+FIXED_SETTINGS = (*_MODEL_SETTINGS, "topic", "target")
 
 Fixed = dict[str, str | int | None]
 
@@ -110,7 +110,9 @@ def check_settings(
 ) -> None:
     own = fixed(settings)
     for name in names:
-        if (saved := learned.get(name)) != (given := own[name]):
+        saved, given = learned.get(name), own[name]
+        # A target comes and goes with the events' form. Only another one means another model.
+        if saved != given and not (name == "target" and None in (saved, given)):
             flag = flag_of(ServeSettings, name).name
             was, now = (f"no {flag}" if value is None else f"{flag} {value}" for value in (saved, given))
             raise UserError(

@@ -112,6 +112,13 @@ def test_a_mismatch_is_refused_by_name_and_fixes_nothing(timed, tmp_path, settin
     assert recovery.engine_of(restore(tmp_path, timed, **TIMED)).status().events_learned == 300
 
 
+def test_a_model_serves_under_any_target_but_its_folder_keeps_to_one(timed, tmp_path):
+    restore(tmp_path, timed, **TIMED, target="price")
+    restore(tmp_path, timed, **TIMED, target=None)
+    with pytest.raises(UserError, match="--target price and cannot go on with --target quantity"):
+        restore(tmp_path, timed, **TIMED, target="quantity")
+
+
 def test_the_topic_and_the_limit_on_held_rows_are_the_services(timed, tmp_path):
     checkpoint = restore(tmp_path, timed, time="at", label_delay="60m", kafka="127.0.0.1:1", topic="trips")
     embargo = recovery.engine_of(checkpoint).embargo
