@@ -21,15 +21,13 @@ from service.errors import UserError
 from service.folder import write_durably
 from service.packing import Dtype, PackedArray, Shape
 from service.report import Report
+from streams.polling import poll_pause
 
 logger = logging.getLogger(__name__)
 
 HEAVY_BYTES = 32_768
 _LEAST_PAUSE_SECONDS = 0.04
 _PAUSE_PER_COST = 8
-_WATCH_SECONDS = 0.01
-_QUIET_SECONDS, _QUIET_WATCH_SECONDS = 2.0, 0.04
-"""Once no model has changed for the first, the folders are looked at less often."""
 _RESERVED_VERSIONS = 10_000
 
 
@@ -208,12 +206,8 @@ def following(readers: Sequence[SnapshotReader]) -> Iterator[None]:
     """Load snapshots on a thread of its own, so that no request waits for one."""
     stop = threading.Event()
 
-    def pause() -> float:
-        quiet = time.monotonic() - max(reader.changed for reader in readers)
-        return _QUIET_WATCH_SECONDS if quiet > _QUIET_SECONDS else _WATCH_SECONDS
-
     def follow() -> None:
-        while not stop.wait(pause()):
+        while not stop.wait(poll_pause(max(reader.changed for reader in readers))):
             for reader in readers:
                 try:
                     reader.refresh()

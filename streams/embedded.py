@@ -13,14 +13,13 @@ from pathlib import Path
 
 from streams.errors import Unavailable
 from streams.log import Lag, Positions, Record, encode_dead_letter
+from streams.polling import poll_pause
 
 logger = logging.getLogger(__name__)
 
 KEPT_OUTPUTS = 100_000
 _BUSY_SECONDS = 30
-_POLL_SECONDS = 0.01
-_QUIET_SECONDS, _QUIET_POLL_SECONDS = 2.0, 0.04
-"""A log that has been quiet for the first is looked at less often."""
+_RETRY_SECONDS = 0.01
 
 # AUTOINCREMENT keeps an offset from being used again once the log has been trimmed to nothing.
 _SCHEMA = """
@@ -48,7 +47,7 @@ def connect(path: Path, schema: str) -> sqlite3.Connection:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
-            time.sleep(_POLL_SECONDS)
+            time.sleep(_RETRY_SECONDS)
     connection.executescript(schema)
     return connection
 
@@ -121,8 +120,8 @@ class EmbeddedSource:
 
     def poll(self, max_records: int, timeout: float) -> list[Record]:
         deadline = time.monotonic() + timeout
-        while not (records := self._read(max_records)) and (now := time.monotonic()) < deadline:
-            time.sleep(_QUIET_POLL_SECONDS if now - self._last_read > _QUIET_SECONDS else _POLL_SECONDS)
+        while not (records := self._read(max_records)) and time.monotonic() < deadline:
+            time.sleep(poll_pause(self._last_read))
         if records:
             self._next, self._last_read = records[-1].offset + 1, time.monotonic()
         return records
