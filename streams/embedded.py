@@ -52,9 +52,11 @@ def connect(path: Path, schema: str) -> sqlite3.Connection:
     return connection
 
 
-def check_whole(connection: sqlite3.Connection) -> None:
-    """Raises sqlite3.DatabaseError. SQLite would read what a page has lost as rows of nulls."""
-    if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+def check_whole(connection: sqlite3.Connection, path: Path) -> None:
+    """Raises sqlite3.DatabaseError. SQLite misses no whole page, but reads part of one as rows of nulls."""
+    (page,) = connection.execute("PRAGMA page_size").fetchone()
+    # The check takes as long as two restores, and the write-ahead log may hold the rest of the page.
+    if path.stat().st_size % page and connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         raise sqlite3.DatabaseError("it is damaged")
 
 
@@ -113,7 +115,7 @@ class EmbeddedSource:
         self.gaps = 0
         self._database = _Database(path)
         with self._database.transaction() as sql:
-            check_whole(sql)
+            check_whole(sql, path)
             (self._id,) = sql.execute("SELECT id FROM identity").fetchone()
         self._next, _ = self._bounds()
         self._last_read = time.monotonic()

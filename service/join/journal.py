@@ -84,20 +84,20 @@ class Journal:
         self._written = extent.entries
         self._dead = array("q")
         self._layout: tuple[bytes, int] = b"", 0
+        self._layouts: dict[int, bytes] = {}
         try:
             self._sql = sqlite3.connect(path)
             self._sql.executescript(SCHEMA)
-            check_whole(self._sql)
+            check_whole(self._sql, path)
             if 0 < self._sql.execute("PRAGMA user_version").fetchone()[0] < extent.saves:
                 raise UserError(f"{path} is older than the newest checkpoint; {_RESTORE}")
             self._sql.execute("DELETE FROM entries WHERE number > ?", [extent.entries])
             self._sql.execute("DELETE FROM layouts WHERE first > ?", [extent.entries])
             self._sql.execute("DELETE FROM deaths WHERE save > ?", [extent.saves])
             commit_saves(self._sql, extent.saves)
+            self._load()
         except sqlite3.Error as error:
             raise UserError(f"cannot open {path}: {error}") from None
-        self._layouts: dict[int, bytes] = {}
-        self._load()
 
     @property
     def unwritten(self) -> int:
