@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,8 +27,7 @@ class Ticket(NamedTuple):
     values: bytes
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """Events in order, one a step.
 
     A step of `r >= 0` names row `r`; rows are first named in order. The first step to name a row
@@ -42,7 +40,7 @@ class Batch:
     labels: Sequence[Label | None] | Floats
     """One for each step; None or NaN where the step has none."""
     tickets: Sequence[Ticket] = ()
-    served: Mapping[int, Answer] = field(default_factory=dict)
+    served: Mapping[int, Answer] = {}
     """By row, the answer that a snapshot already gave: the one to score."""
     arrivals: Sequence[float] = ()
     """When each row was written, which stands in for its own time in alarms and incidents."""
@@ -57,8 +55,7 @@ class Batch:
         return cls(rows, np.arange(len(rows)), labels)
 
 
-@dataclass(frozen=True)
-class Predictions:
+class Predictions(Struct, frozen=True):
     """One prediction a row. A row predicted before the first model holds NaN."""
 
     values: Floats

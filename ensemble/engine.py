@@ -1,7 +1,5 @@
 """The one engine behind `replay`, `serve` and the Python estimators: events in, predictions out."""
 
-from dataclasses import replace
-
 import numpy as np
 from msgspec import Struct, structs
 
@@ -137,7 +135,7 @@ class Engine(Struct):
         values[kept] = outcome.predictions.values
         tickets = {int(kept[place]): ticket for place, ticket in outcome.tickets.items()}
         rejected += [(steps[step][0], reason) for step, reason in outcome.rejected]
-        return Outcome(replace(outcome.predictions, values=values), tickets, rejected, outcome.news)
+        return Outcome(structs.replace(outcome.predictions, values=values), tickets, rejected, outcome.news)
 
     def _classes(self) -> tuple[Label, ...] | None:
         return tuple(self.labels.classes[: self.core.model.width]) if self.labels.classify else None

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from river import base
 
 from ensemble.batch import Batch, Label, Predictions, Task, Ticket

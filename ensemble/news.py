@@ -1,7 +1,8 @@
 """What comes of a batch: its predictions, and what happened on the way."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ensemble.batch import Notice, Predictions, Ticket
 from ensemble.incidents import Incident
@@ -9,20 +10,18 @@ from ensemble.scores import Reading
 from ensemble.state import clone
 
 
-@dataclass(slots=True)
-class News:
-    notices: list[Notice] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
+class News(Struct):
+    notices: list[Notice] = []
+    readings: list[Reading] = []
     """One for each review."""
-    incidents: list[Incident] = field(default_factory=list)
+    incidents: list[Incident] = []
     """An incident as it stood each time that it was opened, added to or closed."""
 
     def add_incidents(self, incidents: Iterable[Incident]) -> None:
         self.incidents += map(clone, incidents)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     predictions: Predictions
     """One for each of the batch's rows."""
     tickets: dict[int, Ticket]

@@ -1,10 +1,10 @@
 """A scheduled batch on its way through the model, one tape at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
+from msgspec import Struct, field
 
 from ensemble.adaptation import Adaptation
 from ensemble.arrays import Floats, Ints
@@ -21,8 +21,7 @@ _STALE, _YOUNG = 1024, 4096
 """A prediction is made again if it is this many labels old, and its model had had fewer than this many."""
 
 
-@dataclass(slots=True)
-class Playing:
+class Playing(Struct):
     core: Adaptation
     labels: Labels
     withheld: bool
@@ -34,7 +33,7 @@ class Playing:
     foretold: Floats
     step: int = 0
     row: int = 0
-    answers: list[Floats] = field(default_factory=list)
+    answers: list[Floats] = []
     news: News = field(default_factory=News)
 
     def advance(self, searcher: Searcher | None) -> None:

@@ -5,10 +5,10 @@ import math
 import unicodedata
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
 
 from ensemble.arrays import Floats, Ints
 
@@ -57,8 +57,7 @@ def _cached_cell(value: object) -> tuple[float, bool]:
     return _short_cell(value) if type(value) is str and len(value) <= 64 else _cell(value)
 
 
-@dataclass(frozen=True, slots=True)
-class Rows:
+class Rows(Struct, frozen=True):
     """Sparse rows: row `r` has `values[starts[r]:starts[r + 1]]`, in the `fields` that `places` name."""
 
     fields: tuple[Field, ...]

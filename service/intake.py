@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -101,7 +101,7 @@ class Intake:
             self.reject(joined.records[joined.steps[step]], reason)
         predictions = outcome.predictions
         if joined.asked and self.engine.core.not_ready():
-            predictions = replace(predictions, values=predictions.values * math.nan)
+            predictions = msgspec.structs.replace(predictions, values=predictions.values * math.nan)
         answers = answers_of(predictions) if joined.asked else []
         for row, id_ in joined.asked.items():
             answers[row].id = id_

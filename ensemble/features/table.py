@@ -198,7 +198,7 @@ def _first_novel(
     sightings: Ints,
 ) -> int:
     starts, places, values, times = rows
-    seen = sightings.copy()  # this only looks ahead; `_fill` records
+    seen = sightings[: SIGHTINGS * (features >= FREELY)].copy()  # this only looks ahead; `_fill` records
     for row in range(first, last):
         if not timed and math.isfinite(times[row]):
             return row
