@@ -63,22 +63,28 @@ class Bench:
             spent += time.process_time() - began
         return spent
 
+    def round(self, events: Iterator[bytes]) -> tuple[float, float]:
+        """The CPU seconds of learning some pairs, and of the checkpoint after them."""
+        before = self.learner.intake.engine.core.learned
+        learning, began = self.feed(islice(events, 2 * PAIRS)), time.process_time()
+        self.learner.checkpoint()
+        assert self.learner.intake.engine.core.learned - before == PAIRS
+        return learning, time.process_time() - began
+
     def measure(self, stage: str, events: Iterator[bytes]) -> Result:
-        learning, cpu, wall, before = [], [], [], self.learner.intake.engine.core.learned
-        for _ in range(ROUNDS):
-            learning.append(self.feed(islice(events, 2 * PAIRS)))
-            began = time.process_time(), time.perf_counter()
-            self.learner.checkpoint()
-            cpu.append(time.process_time() - began[0])
-            wall.append(time.perf_counter() - began[1])
-        assert self.learner.intake.engine.core.learned - before == ROUNDS * PAIRS
+        """It takes turns with a learner that has no row pending, since a machine's speed wanders."""
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as resources:
+            empty, prompted = Bench(Path(folder), resources), prompt("none")
+            empty.round(prompt("warm"))
+            rounds = [(*empty.round(prompted), *self.round(events)) for _ in range(ROUNDS)]
+        empty_learning, empty_saving, learning, saving = zip(*rounds, strict=True)
         return {
             "stage": stage,
             "pending": self.learner.intake.join.counts.rows_waiting,
             "peak_megabytes": round(megabytes(os.getpid(), peak=True)),
             "events_per_cpu_second": round(2 * PAIRS * ROUNDS / sum(learning)),
-            "checkpoint_cpu_ms": round(1e3 * median(cpu), 1),
-            "checkpoint_wall_ms": round(1e3 * median(wall), 1),
+            "learning_speed": round(sum(empty_learning) / sum(learning), 3),
+            "checkpoint_time": round(median(saving) / median(empty_saving), 3),
             "restore_cpu_seconds": round(self._restore, 1),
         }
 
@@ -96,12 +102,11 @@ def scattered(pending: int, first: int) -> Iterator[bytes]:
 def fill(folder: Path, pending: int) -> list[Result]:
     with ExitStack() as resources:
         bench = Bench(folder, resources)
-        bench.feed(islice(prompt("warm"), 2 * PAIRS))
-        empty = bench.measure("none", prompt("none"))
+        bench.round(prompt("warm"))
         for start in range(0, pending, 100_000):
             bench.feed(row("old", n) for n in range(start, min(start + 100_000, pending)))
             bench.learner.checkpoint()
-        return [empty, bench.measure("full", scattered(pending, 0))]
+        return [bench.measure("full", scattered(pending, 0))]
 
 
 def restart(folder: Path, pending: int) -> list[Result]:
@@ -121,8 +126,8 @@ def main(pending: int = 5_000_000) -> int:
     for result in rows:
         result["met"] = (
             result["peak_megabytes"] < 600
-            and 2 * result["events_per_cpu_second"] >= rows[0]["events_per_cpu_second"]
-            and result["checkpoint_cpu_ms"] <= 2 * rows[0]["checkpoint_cpu_ms"]
+            and result["learning_speed"] >= 0.5
+            and result["checkpoint_time"] <= 2
         )
     with (RESULTS / "pending.csv").open("w") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
