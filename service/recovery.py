@@ -113,11 +113,15 @@ def check_settings(
         saved, given = learned.get(name), own[name]
         # A target comes and goes with the events' form. Only another one means another model.
         if saved != given and not (name == "target" and None in (saved, given)):
-            flag = flag_of(ServeSettings, name).name
-            was, now = (f"no {flag}" if value is None else f"{flag} {value}" for value in (saved, given))
+            was, now = as_flag(name, saved), as_flag(name, given)
             raise UserError(
                 f"the model in {where} was learned with {was} and cannot go on with {now}; {advice}"
             )
+
+
+def as_flag(name: str, value: str | int | None) -> str:
+    flag = flag_of(ServeSettings, name).name
+    return f"no {flag}" if value is None else f"{flag} {value}"
 
 
 def fixed(settings: ServeSettings | ReplaySettings) -> Fixed:

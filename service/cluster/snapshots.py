@@ -11,14 +11,14 @@ from service.errors import UserError
 from service.folder import DataFolder
 from service.outages import Outage
 from service.report import Report, Role
-from service.settings import ServeSettings, flag_of
+from service.settings import ServeSettings
 from service.snapshots import Manifest, SnapshotFiles, parts_of
 
 logger = logging.getLogger(__name__)
 
 _SERVING_SETTINGS = ("task", "time", "key")
 _READING_SETTINGS = ("target", "id", "ignore", "label_topic", "write_topic")
-"""A restart may change these, one instance at a time, so a difference is named and not refused."""
+"""These may differ while instances restart one at a time, so a difference is named and serving goes on."""
 _NO_STORY = msgspec.Raw(msgspec.msgpack.encode(None))
 
 
@@ -129,8 +129,7 @@ def _reading(settings: ServeSettings) -> recovery.Fixed:
 def _differences(leader: recovery.Fixed, own: recovery.Fixed) -> Iterator[str]:
     for name, given in own.items():
         if (led := leader.get(name, given)) != given:
-            flag = flag_of(ServeSettings, name).name
-            theirs, ours = (f"no {flag}" if value is None else f"{flag} {value}" for value in (led, given))
+            theirs, ours = recovery.as_flag(name, led), recovery.as_flag(name, given)
             yield (
                 f"the leader has {theirs} and this instance has {ours}, so events may be lost or misread; "
                 "give every instance the same"

@@ -15,6 +15,7 @@ from streams.kafka.access import OPEN, Access
 from streams.kafka.cluster import Topic, create_if_absent, describe
 from streams.kafka.connecting import committed_reader, connect, expect_records
 from streams.kafka.merge import Key, Partition, merge
+from streams.kafka.producer import listed
 from streams.log import Positions, Record
 
 logger = logging.getLogger(__name__)
@@ -139,7 +140,7 @@ class KafkaSource:
             yield
         except KafkaError as error:
             self.close()
-            topics, cause = " and ".join(f'"{name}"' for name in self._topics), self._access.censor(error)
+            topics, cause = listed(self._topics), self._access.censor(error)
             raise Unavailable(f"cannot read {topics} from Kafka at {self._address}: {cause}") from None
         except Unavailable:
             self.close()
